@@ -1,0 +1,87 @@
+//! Everything that can go wrong.
+
+/// The result of anything in this crate that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed. Rows and columns count from 0; layers and epochs count from 1.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message documents its fields")]
+pub enum Error {
+    /// An option is out of range or NaN.
+    #[error("{name} is {value}, but must be {allowed}")]
+    InvalidOption { name: &'static str, value: f64, allowed: &'static str },
+
+    /// An array has the wrong number of rows, columns or elements.
+    #[error("expected {expected} {what}, found {found}")]
+    Shape { what: &'static str, expected: usize, found: usize },
+
+    /// There are no rows, or too few for the job.
+    #[error("{what} needs at least {needed} row(s), found {found}")]
+    TooFewRows { what: &'static str, needed: usize, found: usize },
+
+    /// The data has no columns.
+    #[error("the data has no columns")]
+    NoColumns,
+
+    /// A cell is NaN.
+    #[error(
+        "NaN in {what} at row {row}, column {column}; if it marks a missing cell, fill it with \
+         `Imputer` or train a network with `.allow_missing(true)`"
+    )]
+    NotANumber { what: &'static str, row: usize, column: usize },
+
+    /// A cell is infinite.
+    #[error("infinity in {what} at row {row}, column {column}")]
+    Infinite { what: &'static str, row: usize, column: usize },
+
+    /// A cell is finite, but too large to compute with.
+    #[error("{value:e} in {what} at row {row}, column {column} is too large to compute with")]
+    TooLarge { what: &'static str, value: f64, row: usize, column: usize },
+
+    /// A source of chunks failed. This is its own error, ready to downcast.
+    #[error("the source of chunks failed: {0}")]
+    Source(#[source] Box<dyn std::error::Error + Send + Sync>),
+}
+
+/// Refuses an option unless it is `valid`.
+pub(crate) fn check_option(
+    valid: bool,
+    name: &'static str,
+    value: f64,
+    allowed: &'static str,
+) -> Result<()> {
+    if valid { Ok(()) } else { Err(Error::InvalidOption { name, value, allowed }) }
+}
+
+/// Refuses a size other than the one expected. `what` is a plural, such as "columns".
+pub(crate) fn check_shape(what: &'static str, expected: usize, found: usize) -> Result<()> {
+    if expected == found { Ok(()) } else { Err(Error::Shape { what, expected, found }) }
+}
+
+/// Refuses fewer rows than `needed`.
+pub(crate) fn check_rows(what: &'static str, needed: usize, found: usize) -> Result<()> {
+    if found >= needed { Ok(()) } else { Err(Error::TooFewRows { what, needed, found }) }
+}
+
+impl Error {
+    /// Names what is wrong with a cell that cannot be used.
+    pub(crate) fn bad_cell(what: &'static str, value: f64, row: usize, column: usize) -> Self {
+        match value {
+            _ if value.is_nan() => Self::NotANumber { what, row, column },
+            _ if value.is_infinite() => Self::Infinite { what, row, column },
+            _ => Self::TooLarge { what, value, row, column },
+        }
+    }
+
+    /// Renumbers the row of a bad cell that was found in a part of the data starting at `first`.
+    pub(crate) fn after_rows(mut self, first: usize) -> Self {
+        if let Self::NotANumber { row, .. }
+        | Self::Infinite { row, .. }
+        | Self::TooLarge { row, .. } = &mut self
+        {
+            *row += first;
+        }
+        self
+    }
+}
