@@ -12,6 +12,42 @@ pub enum Error {
     #[error("{name} is {value}, but must be {allowed}")]
     InvalidOption { name: &'static str, value: f64, allowed: &'static str },
 
+    /// There are too few widths to make a layer, or one of them is 0.
+    #[error("the widths {widths:?} need at least two entries, none of them 0")]
+    InvalidWidths { widths: Vec<usize> },
+
+    /// The network would have more than [`MAX_WEIGHTS`](crate::MAX_WEIGHTS) weights.
+    #[error("the widths {widths:?} need more than the limit of {limit} weights")]
+    TooManyWeights { widths: Vec<usize>, limit: usize },
+
+    /// A stack ends in one unit, and the task needs more outputs.
+    #[error("a last width of 1 cannot give {outputs} outputs; use the widths {suggested:?}")]
+    TooFewOutputs { outputs: usize, suggested: Vec<usize> },
+
+    /// Options were set that cannot both be honoured.
+    #[error("conflicting options: {0}")]
+    Conflict(&'static str),
+
+    /// All labels are the same.
+    #[error("every label is {label}, but a classifier needs at least two classes")]
+    SingleClass { label: usize },
+
+    /// A label is named that the training labels do not have.
+    #[error("label {label} in {what} is not one of the classes {classes:?}")]
+    UnknownLabel { what: &'static str, label: usize, classes: Vec<usize> },
+
+    /// Every cell of a column is missing.
+    #[error("column {column} has no value in any row")]
+    EmptyColumn { column: usize },
+
+    /// A cell is outside the bounds that the data was declared to have.
+    #[error("{value} at row {row}, column {column} is outside the bounds {low} to {high}")]
+    OutOfBounds { value: f64, row: usize, column: usize, low: f64, high: f64 },
+
+    /// The error or the weights grew without bound.
+    #[error("training diverged in {stage}, epoch {epoch}; lower the learning rate")]
+    Diverged { stage: crate::Stage, epoch: usize },
+
     /// An array has the wrong number of rows, columns or elements.
     #[error("expected {expected} {what}, found {found}")]
     Shape { what: &'static str, expected: usize, found: usize },
@@ -78,7 +114,8 @@ impl Error {
     pub(crate) fn after_rows(mut self, first: usize) -> Self {
         if let Self::NotANumber { row, .. }
         | Self::Infinite { row, .. }
-        | Self::TooLarge { row, .. } = &mut self
+        | Self::TooLarge { row, .. }
+        | Self::OutOfBounds { row, .. } = &mut self
         {
             *row += first;
         }

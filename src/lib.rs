@@ -1,8 +1,35 @@
 //! Autoencoders, layer-wise pre-training, fine-tuning and PCA.
 
+mod autoencoder;
 mod data;
+mod deep;
+mod denoising;
 mod error;
+mod finetune;
+mod kernels;
+mod network;
+mod pretrain;
+mod summary;
+mod training;
 
-pub use data::{Chunks, Float};
+pub use autoencoder::{Autoencoder, AutoencoderModel};
+pub use data::{Chunks, Float, Scaling};
+pub use deep::DeepAutoencoder;
+pub use denoising::Denoising;
 pub use error::{Error, Result};
+pub use finetune::{ClassWeights, Classifier, FineTuner, Regressor};
+pub use kernels::{Activation, instruction_set};
 pub use ndarray;
+pub use network::{Layer, MAX_WEIGHTS};
+pub use pretrain::{Pretrainer, Stack};
+pub use training::{Epoch, History, Noise, Optimizer, Precision, Schedule, Stage, Stop, Training};
+
+#[inline(always)]
+pub(crate) fn knob(name: &str, default: f64) -> f64 {
+    static KNOBS: std::sync::LazyLock<Vec<(String, f64)>> = std::sync::LazyLock::new(|| {
+        std::env::vars()
+            .filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_string(), v.parse().ok()?)))
+            .collect()
+    });
+    KNOBS.iter().find(|k| k.0 == name).map_or(default, |k| k.1)
+}

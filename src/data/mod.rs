@@ -1,8 +1,17 @@
 //! The caller's data: its number types, its chunks and its scaling.
 
 mod chunks;
+mod rows;
+mod scaler;
+mod scaling;
+mod survey;
 mod table;
 
 pub use chunks::Chunks;
+pub(crate) use chunks::Visitor;
+pub(crate) use rows::{Rows, Windows};
+pub(crate) use scaler::{Findings, Scaler};
+pub use scaling::Scaling;
+pub(crate) use survey::Survey;
 pub use table::Float;
-pub(crate) use table::{Table, TableMut, with_view};
+pub(crate) use table::{Borrowed, OwnedTable, Table, TableMut, with_view};

@@ -1,7 +1,13 @@
 //! Arrays of either number type. Public methods erase the type here, so that the heavy code is
 //! compiled once, in this crate.
 
-use ndarray::{ArrayView2, ArrayViewMut2, NdFloat};
+use std::ops::Range;
+
+use ndarray::{
+    ArcArray2, ArrayBase, ArrayRef2, ArrayView2, ArrayViewMut2, Axis, Ix2, NdFloat, ViewRepr,
+};
+
+use crate::kernels::{View, sums};
 
 /// The number types that data can have: `f32` and `f64`.
 pub trait Float: NdFloat + Sealed {}
@@ -39,11 +45,14 @@ macro_rules! seal {
 seal!(f32, F32);
 seal!(f64, F64);
 
+/// An `ArrayView` spelt out in full, which unlike that alias lets its lifetime shrink.
+pub type Borrowed<'a, T, D> = ArrayBase<ViewRepr<&'a T>, D, T>;
+
 /// Borrowed rows in any layout.
 #[derive(Clone, Copy, Debug)]
 pub enum Table<'a> {
-    F32(ArrayView2<'a, f32>),
-    F64(ArrayView2<'a, f64>),
+    F32(Borrowed<'a, f32, Ix2>),
+    F64(Borrowed<'a, f64, Ix2>),
 }
 
 /// Rows to write results into.
@@ -64,12 +73,75 @@ macro_rules! with_view {
 }
 pub(crate) use with_view;
 
-impl Table<'_> {
+impl<'a> Table<'a> {
+    pub fn of<T: Float>(x: &'a ArrayRef2<T>) -> Self {
+        T::table(x.view())
+    }
+
     pub fn rows(&self) -> usize {
         with_view!(self, view => view.nrows())
     }
 
     pub fn columns(&self) -> usize {
         with_view!(self, view => view.ncols())
+    }
+
+    pub fn get(&self, row: usize, column: usize) -> f64 {
+        with_view!(self, view => view[[row, column]].widen())
+    }
+
+    pub fn select_rows(self, rows: Range<usize>) -> Self {
+        with_view!(self, view => Sealed::table(view.slice_axis_move(Axis(0), rows.into())))
+    }
+
+    pub fn to_owned(self) -> OwnedTable {
+        match self {
+            Self::F32(view) => OwnedTable::F32(view.to_shared()),
+            Self::F64(view) => OwnedTable::F64(view.to_shared()),
+        }
+    }
+}
+
+impl TableMut<'_> {
+    /// Cuts the rows into consecutive parts of `rows` each.
+    pub fn split(self, rows: usize) -> impl Iterator<Item = Self> + Send {
+        fn cut<T: Float>(view: ArrayViewMut2<'_, T>, rows: usize) -> [TableMut<'_>; 2] {
+            let rows = rows.min(view.nrows());
+            <[_; 2]>::from(view.split_at(Axis(0), rows)).map(T::table_mut)
+        }
+        let mut rest = Some(self);
+        std::iter::from_fn(move || {
+            let [part, after] = match rest.take()? {
+                Self::F32(view) if view.nrows() > 0 => cut(view, rows),
+                Self::F64(view) if view.nrows() > 0 => cut(view, rows),
+                _ => return None,
+            };
+            rest = Some(after);
+            Some(part)
+        })
+    }
+
+    /// Copies `values` into these rows, which are contiguous.
+    pub(crate) fn assign(self, values: View<'_>) {
+        match self {
+            Self::F32(out) => sums::unpad(out, values),
+            Self::F64(out) => sums::unpad(out, values),
+        }
+    }
+}
+
+/// Rows that a configuration keeps. Cloning shares them.
+#[derive(Clone, Debug)]
+pub enum OwnedTable {
+    F32(ArcArray2<f32>),
+    F64(ArcArray2<f64>),
+}
+
+impl OwnedTable {
+    pub fn table(&self) -> Table<'_> {
+        match self {
+            Self::F32(array) => Table::F32(array.view()),
+            Self::F64(array) => Table::F64(array.view()),
+        }
     }
 }

@@ -1,0 +1,149 @@
+//! Training a network to give back its input. Every kind of autoencoder is trained here.
+
+use crate::data::{Scaler, Survey};
+use crate::kernels::noise::Key;
+use crate::kernels::{Buffer, sums};
+use crate::network::Architecture;
+use crate::training::{Batch, Corruption, Inputs, Job, Loss, Recipe, Slice, Task, Trained};
+use crate::{Activation, Layer, Noise, Result, Stage, Training, knob};
+
+/// The form in which a network gives back its rows.
+#[derive(Clone)]
+pub(crate) struct Output {
+    pub activation: Activation,
+    pub scaler: Scaler,
+    pub survey: Survey,
+}
+
+impl Output {
+    /// In the same units as the input.
+    pub fn like(inputs: &Inputs<'_>, activation: Activation) -> Self {
+        Self { activation, scaler: inputs.scaler.clone(), survey: inputs.survey.clone() }
+    }
+
+    /// In units of its own. A logistic output reaches only 0 to 1, so every cell must lie there.
+    pub fn scaled_by(
+        inputs: &mut Inputs<'_>,
+        mut scaler: Scaler,
+        activation: Activation,
+    ) -> Result<Self> {
+        scaler.allow_missing = inputs.scaler.allow_missing;
+        if activation == Activation::Logistic {
+            let (low, spread) = (scaler.affine().centre[0], scaler.affine().spread[0]);
+            inputs.rows.check_bounds(scaler.columns(), low, low + spread)?;
+        }
+        let survey = Survey::take(&mut inputs.rows, &scaler, "the training data")?;
+        Ok(Self { activation, scaler, survey })
+    }
+
+    /// The biases with which a decoder starts out predicting the mean.
+    fn biases(&self) -> impl Iterator<Item = f32> {
+        self.survey.columns.iter().map(|column| match self.activation {
+            Activation::Tanh => column.mean.clamp(-0.99, 0.99).atanh(),
+            Activation::Logistic => 2.0 * (2.0 * column.mean - 1.0).clamp(-0.99, 0.99).atanh(),
+            Activation::Linear | Activation::Relu => column.mean,
+        } as f32)
+    }
+
+    /// A decoder for `encoder`, with the encoder's weights transposed and times `gain`.
+    pub fn decoder(&self, encoder: &Layer, gain: f32) -> Layer {
+        Layer::from_weights((encoder.weights() * gain).t(), self.activation)
+            .with_bias(self.biases())
+    }
+
+    /// The initial encoder and decoder of a d–h–d autoencoder.
+    pub fn random_layers(
+        &self,
+        hidden: usize,
+        activation: Activation,
+        tied: bool,
+        key: Key,
+    ) -> Vec<Layer> {
+        let encoder =
+            Layer::random(self.scaler.columns(), hidden, activation, knob("gain", 1.0) as f32, key);
+        let decoder = self.decoder(&encoder, if tied { 1.0 } else { knob("dgain", 1.0) as f32 });
+        vec![encoder, decoder]
+    }
+}
+
+/// One stage of training on reconstruction.
+pub(crate) struct Reconstruction<'a> {
+    pub stage: Stage,
+    pub layers: Vec<Layer>,
+    pub tied: bool,
+    pub noise: Option<Noise>,
+    pub output: &'a Output,
+    pub recipe: Recipe,
+    pub key: Key,
+}
+
+impl Reconstruction<'_> {
+    pub fn train(self, inputs: &mut Inputs<'_>, training: &Training) -> Result<Trained> {
+        let (input, target) = (inputs.scaler.clone(), &self.output.scaler);
+        let corruption = Corruption::new(self.noise, &inputs.survey);
+        let task = Identity {
+            is_scaled_alike: input.affine() == target.affine(),
+            input,
+            target,
+            corruption,
+        };
+        let job = Job {
+            stage: self.stage,
+            network: Architecture {
+                layers: self.layers,
+                tied: self.tied,
+                frozen: 0,
+                whole_output: false,
+            },
+            loss: Loss::Squared,
+            task: &task,
+            validation_task: &task,
+            pool: None,
+            baseline: self.output.survey.baseline(),
+            recipe: self.recipe,
+            key: self.key,
+        };
+        job.train(inputs, training)
+    }
+}
+
+/// The defaults for a d–h–d autoencoder.
+pub(crate) fn recipe(rows: usize, inputs: usize, hidden: usize) -> Recipe {
+    let _ = (inputs, hidden);
+    let batch_size = (rows / 8).clamp(16, knob("batch", 128.) as usize);
+    let steps = (knob("steps", 2500.) * (rows as f64 / 8000.0).max(1.0).powf(0.5)) as usize;
+    Recipe {
+        batch_size,
+        steps,
+        rate: knob("rate", 5e-3),
+        weight_decay: 0.0,
+        dropout: 0.0,
+        ends_on_plateau: true,
+    }
+}
+
+/// The input is the row, corrupted if there is noise, and the target is the clean row.
+struct Identity<'a> {
+    input: Scaler,
+    target: &'a Scaler,
+    is_scaled_alike: bool,
+    corruption: Corruption,
+}
+
+impl Task for Identity<'_> {
+    fn load(
+        &self,
+        batch: Batch<'_>,
+        mut inputs: Slice<'_>,
+        mut targets: Slice<'_>,
+        _: &mut Buffer,
+    ) {
+        targets.gather(self.target, batch.x, batch.rows);
+        if self.is_scaled_alike && !self.input.allow_missing {
+            sums::copy(inputs.cells.view_mut(), targets.cells.view());
+        } else {
+            inputs.gather_inputs(&self.input, batch.x, batch.rows);
+        }
+        self.corruption.apply(inputs.cells, inputs.first_column, batch.key);
+    }
+}

@@ -1,0 +1,143 @@
+//! A fitted scaling: the way from the caller's units to a network's, and back.
+
+use super::{Table, TableMut, with_view};
+use crate::kernels::affine::{Affine, Pick};
+use crate::kernels::{View, ViewMut, sums};
+use crate::{Error, Result, Scaling};
+
+/// The columns that fitting found worth a mention.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Findings {
+    pub constant: Vec<usize>,
+    pub clipped: Vec<usize>,
+    pub missing: Vec<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Scaler {
+    /// The rule that this was fitted by.
+    pub rule: Scaling,
+    /// Whether NaN marks a missing cell, instead of being an error.
+    pub allow_missing: bool,
+    pub findings: Findings,
+    double: Affine<f64>,
+    /// The same in `f32`, which is faster, if rounding to it does no harm.
+    single: Option<Affine<f32>>,
+}
+
+impl Scaler {
+    /// Clips each column to `low..=high`, subtracts `centre` and divides by `spread`. A spread of 0
+    /// marks a constant column, which scales to 0 and is restored as its centre.
+    pub fn new(low: Vec<f64>, high: Vec<f64>, centre: Vec<f64>, spread: Vec<f64>) -> Self {
+        let factor = spread.iter().map(|&s| if s == 0.0 { 0.0 } else { s.recip() }).collect();
+        let double = Affine { low, high, centre, factor, spread };
+        let fits_single = double.centre.iter().zip(&double.spread).all(|(&centre, &spread)| {
+            let rounding = (f64::from(centre as f32) - centre).abs();
+            (spread == 0.0 || (1e-30..1e30).contains(&spread)) && rounding <= 1e-6 * spread
+        });
+        let round = |values: &[f64]| values.iter().map(|&value| value as f32).collect();
+        let single = fits_single.then(|| Affine {
+            low: round(&double.low),
+            high: round(&double.high),
+            centre: round(&double.centre),
+            factor: round(&double.factor),
+            spread: round(&double.spread),
+        });
+        Self {
+            rule: Scaling::None,
+            allow_missing: false,
+            findings: Findings::default(),
+            double,
+            single,
+        }
+    }
+
+    /// The same `centre` and `spread` for every column, without clipping.
+    pub fn uniform(columns: usize, centre: f64, spread: f64) -> Self {
+        let [low, high, centre, spread] =
+            [f64::MIN, f64::MAX, centre, spread].map(|v| vec![v; columns]);
+        Self::new(low, high, centre, spread)
+    }
+
+    pub fn identity(columns: usize) -> Self {
+        Self::uniform(columns, 0.0, 1.0)
+    }
+
+    pub fn columns(&self) -> usize {
+        self.double.centre.len()
+    }
+
+    pub fn affine(&self) -> &Affine<f64> {
+        &self.double
+    }
+
+    /// Fills `out` with the picked rows of `x`, scaled, from `first_column` on. NaN stays NaN.
+    pub fn gather(&self, out: ViewMut<'_>, x: Table<'_>, rows: Pick<'_>, first_column: usize) {
+        match (x, &self.single) {
+            (Table::F32(x), Some(single)) => single.gather(out, x, rows, first_column),
+            _ => with_view!(x, x => self.double.gather(out, x, rows, first_column)),
+        }
+    }
+
+    /// Fills `out` with all of `x`, scaled. NaN remains only in missing cells, if those are allowed.
+    pub fn scale(&self, mut out: ViewMut<'_>, x: Table<'_>, what: &'static str) -> Result<()> {
+        self.gather(out.view_mut(), x, Pick::From(0), 0);
+        if sums::all_finite(out.view()) {
+            return Ok(());
+        }
+        if self.allow_missing {
+            let missing =
+                with_view!(x, x => x.fold(0, |count, cell| count + usize::from(cell.is_nan())));
+            let count = |row| out.row(row).iter().filter(|cell| !cell.is_finite()).count();
+            if missing == (0..out.rows()).map(count).sum() {
+                return Ok(());
+            }
+        }
+        let is_bad =
+            |scaled: f32, cell: f64| !(scaled.is_finite() || self.allow_missing && cell.is_nan());
+        refuse_first(out.view(), x, what, is_bad)
+    }
+
+    /// Writes `scaled` in the caller's units. `out` is contiguous.
+    pub fn restore(&self, out: TableMut<'_>, scaled: View<'_>) {
+        match (out, &self.single) {
+            (TableMut::F32(out), Some(single)) => single.restore(contiguous(out), scaled),
+            (TableMut::F32(out), None) => self.double.restore(contiguous(out), scaled),
+            (TableMut::F64(out), _) => self.double.restore(contiguous(out), scaled),
+        }
+    }
+
+    /// Writes how far `scaled`, once restored, is from `x`: by cell, or by row if `out` is a column.
+    pub fn squared_errors(&self, out: TableMut<'_>, scaled: View<'_>, x: Table<'_>) {
+        match (out, x, &self.single) {
+            (TableMut::F32(out), Table::F32(x), Some(single)) => {
+                single.squared_errors(contiguous(out), scaled, x)
+            }
+            (TableMut::F32(out), Table::F32(x), None) => {
+                self.double.squared_errors(contiguous(out), scaled, x)
+            }
+            (TableMut::F64(out), Table::F64(x), _) => {
+                self.double.squared_errors(contiguous(out), scaled, x)
+            }
+            _ => unreachable!("results have the data's number type"),
+        }
+    }
+}
+
+fn contiguous<T>(out: ndarray::ArrayViewMut2<'_, T>) -> &mut [T] {
+    out.into_slice().expect("results are written to contiguous rows")
+}
+
+/// Names the first cell for which `is_bad(scaled, original)` holds, if there is one.
+pub(super) fn refuse_first(
+    scaled: View<'_>,
+    x: Table<'_>,
+    what: &'static str,
+    is_bad: impl Fn(f32, f64) -> bool,
+) -> Result<()> {
+    let mut cells = (0..x.rows()).flat_map(|row| (0..x.columns()).map(move |column| (row, column)));
+    match cells.find(|&(row, column)| is_bad(scaled.row(row)[column], x.get(row, column))) {
+        Some((row, column)) => Err(Error::bad_cell(what, x.get(row, column), row, column)),
+        None => Ok(()),
+    }
+}

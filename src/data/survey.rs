@@ -1,0 +1,93 @@
+//! One pass over training rows, which checks every cell and summarises every column.
+
+use std::ops::ControlFlow;
+
+use super::scaler::refuse_first;
+use super::{Rows, Scaler};
+use crate::Result;
+use crate::error::check_rows;
+use crate::kernels::sums::{self, Tally};
+use crate::kernels::{Buffer, padded};
+
+/// Beyond this, a scaled cell's squared gradient overflows `f32`.
+const LARGEST_SCALED: f32 = 1e15;
+
+/// Each column's statistics, in scaled units and without its missing cells.
+#[derive(Clone, Debug)]
+pub(crate) struct Survey {
+    pub rows: usize,
+    pub columns: Vec<Column>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Column {
+    /// The share of rows that have a value.
+    pub present: f64,
+    pub mean: f64,
+    pub variance: f64,
+    pub low: f64,
+    pub high: f64,
+}
+
+impl Survey {
+    pub fn take(rows: &mut Rows<'_>, scaler: &Scaler, what: &'static str) -> Result<Self> {
+        let width = scaler.columns();
+        let block_rows = (8192 / width).max(32);
+        let (mut tallies, mut block, mut count) = (vec![Tally::EMPTY; width], Buffer::empty(), 0);
+        rows.read(width, &mut |chunk| {
+            for first in (0..chunk.rows()).step_by(block_rows) {
+                let x = chunk.select_rows(first..chunk.rows().min(first + block_rows));
+                let mut scaled = block.shaped(x.rows(), width, padded(width));
+                scaler
+                    .scale(scaled.view_mut(), x, what)
+                    .map_err(|error| error.after_rows(first))?;
+                sums::tally(&mut tallies, scaled.view());
+                if tallies.iter().any(|tally| tally.high.max(-tally.low) > LARGEST_SCALED) {
+                    refuse_first(scaled.view(), x, what, |scaled, _| scaled.abs() > LARGEST_SCALED)
+                        .map_err(|error| error.after_rows(first))?;
+                }
+            }
+            count += chunk.rows();
+            Ok(ControlFlow::Continue(()))
+        })?;
+        check_rows(what, 1, count)?;
+        Ok(Self {
+            rows: count,
+            columns: tallies.iter().map(|tally| Column::new(tally, count)).collect(),
+        })
+    }
+
+    /// The error of predicting every column's mean.
+    pub fn baseline(&self) -> f64 {
+        self.columns.iter().map(|column| column.present * column.variance).sum()
+    }
+
+    /// The columns for which `holds` is true.
+    pub fn find(&self, holds: impl Fn(&Column) -> bool) -> Vec<usize> {
+        (0..self.columns.len()).filter(|&index| holds(&self.columns[index])).collect()
+    }
+
+    /// The survey that the same cells give when scaled by `new` instead of `old`, clipping aside.
+    pub fn rescaled(&self, old: &Scaler, new: &Scaler) -> Self {
+        let (old, new) = (old.affine(), new.affine());
+        let columns = self.columns.iter().enumerate().map(|(i, column)| {
+            let gain = old.spread[i] * new.factor[i];
+            let map = |value: f64| value * gain + (old.centre[i] - new.centre[i]) * new.factor[i];
+            let [mean, low, high] = [column.mean, column.low, column.high].map(map);
+            Column { mean, low, high, variance: column.variance * gain * gain, ..*column }
+        });
+        Self { rows: self.rows, columns: columns.collect() }
+    }
+}
+
+impl Column {
+    fn new(tally: &Tally, rows: usize) -> Self {
+        if tally.count == 0.0 {
+            return Self { present: 0.0, mean: 0.0, variance: 0.0, low: 0.0, high: 0.0 };
+        }
+        let mean = tally.sum / tally.count;
+        let variance = (tally.squares / tally.count - mean * mean).max(0.0);
+        let present = tally.count / rows as f64;
+        Self { present, mean, variance, low: tally.low.into(), high: tally.high.into() }
+    }
+}

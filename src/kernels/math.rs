@@ -1,0 +1,62 @@
+//! Vector `tanh`, `exp` and the normal quantile. The coefficients are minimax fits.
+
+use fearless_simd::prelude::*;
+
+use super::simd::{Vector, splat};
+
+/// Horner's rule, with the constant term first.
+#[inline(always)]
+fn polynomial<S: Simd, const N: usize>(simd: S, x: Vector<S>, terms: [f32; N]) -> Vector<S> {
+    let mut sum = splat(simd, terms[N - 1]);
+    for i in (0..N - 1).rev() {
+        sum = sum.mul_add(x, terms[i]);
+    }
+    sum
+}
+
+/// `x` limited to `±limit`. NaN stays NaN.
+#[inline(always)]
+fn limit<S: Simd>(simd: S, x: Vector<S>, limit: f32) -> Vector<S> {
+    splat(simd, limit).min(splat(simd, -limit).max(x))
+}
+
+/// Within 6 ulp of the true value, and never outside ±1.
+#[inline(always)]
+pub(super) fn tanh<S: Simd>(simd: S, x: Vector<S>) -> Vector<S> {
+    const ABOVE: [f32; 5] = [1.0, 0.1338398, 3.498996e-3, 2.0661264e-5, 1.3419825e-8];
+    const BELOW: [f32; 5] = [1.0, 0.467173, 2.5890207e-2, 3.2910384e-4, 7.8047304e-7];
+    let x = limit(simd, x, 9.0);
+    let square = x * x;
+    limit(simd, x * polynomial(simd, square, ABOVE) / polynomial(simd, square, BELOW), 1.0)
+}
+
+/// `1 / (1 + e⁻ˣ)`, within 2e-7.
+#[inline(always)]
+pub(super) fn logistic<S: Simd>(simd: S, x: Vector<S>) -> Vector<S> {
+    tanh(simd, x * 0.5).mul_add(0.5, 0.5)
+}
+
+/// `eˣ` within a relative 5e-6. `x` is limited to ±40, which keeps subnormal numbers away.
+#[inline(always)]
+pub(super) fn exp<S: Simd>(simd: S, x: Vector<S>) -> Vector<S> {
+    const POWER_OF_2: [f32; 6] = [1.0, 0.693147, 0.24022242, 0.05550734, 0.00967152, 0.0013264746];
+    // Adding this rounds to a whole number, and leaves that number in the lowest bits.
+    const ROUND: f32 = 1.5 * (1 << 23) as f32;
+    let exponent = limit(simd, x, 40.0) * std::f32::consts::LOG2_E;
+    let whole = exponent + ROUND;
+    let rest = polynomial(simd, exponent - (whole - ROUND), POWER_OF_2);
+    rest * Vector::<S>::from_bits((whole.to_bits() + 127) << 23)
+}
+
+/// The standard normal value below which a share `uniform` in (0, 1) lies, within 0.4%.
+#[inline(always)]
+pub(super) fn normal_quantile<S: Simd>(simd: S, uniform: Vector<S>) -> Vector<S> {
+    const LOG2_1P: [f32; 5] = [0.0, 1.4390142, -0.6799403, 0.325588, -0.084764];
+    const SLOPE: [f32; 5] = [1.2494115, 0.24135816, 1.3450005e-3, -4.032874e-4, 1.0214174e-5];
+    // The quantile over `x` is a smooth function of −log₂(1 − x²).
+    let x = uniform.mul_add(2.0, -1.0);
+    let bits = x.mul_add(-x, 1.0).to_bits();
+    let fraction = Vector::<S>::from_bits((bits & 0x007f_ffff) | 0x3f80_0000) - 1.0;
+    let exponent = Vector::<S>::from_bits((bits >> 23) | 0x4b00_0000) - ((1 << 23) + 127) as f32;
+    x * polynomial(simd, -(exponent + polynomial(simd, fraction, LOG2_1P)), SLOPE)
+}

@@ -1,0 +1,223 @@
+//! Row-major `f32` matrices whose rows are padded to whole vectors, so that no kernel has an edge
+//! case. Kernels may write anything into the padding, and never let it reach a real cell.
+
+use std::ops::{Deref, DerefMut, Range};
+
+/// Floats in a cache line, and in the widest vector.
+pub(crate) const LINE: usize = 16;
+
+/// The floats that a row of `columns` takes.
+#[inline]
+pub(crate) fn padded(columns: usize) -> usize {
+    if columns <= LINE / 2 { LINE / 2 } else { columns.next_multiple_of(LINE) }
+}
+
+#[derive(Clone, Copy, Debug)]
+#[repr(C, align(64))]
+struct Line([f32; LINE]);
+
+/// Floats aligned to a cache line.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Buffer(Vec<Line>);
+
+impl Buffer {
+    pub const fn empty() -> Self {
+        Self(Vec::new())
+    }
+
+    pub fn zeros(len: usize) -> Self {
+        Self(vec![Line([0.0; LINE]); len.div_ceil(LINE)])
+    }
+
+    /// The buffer as a matrix of unspecified content. It grows if it must.
+    #[inline]
+    pub fn shaped(&mut self, rows: usize, columns: usize, stride: usize) -> ViewMut<'_> {
+        if self.len() < rows * stride {
+            *self = Self::zeros(rows * stride);
+        }
+        ViewMut::new(self, rows, columns, stride)
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [f32];
+
+    #[inline]
+    fn deref(&self) -> &[f32] {
+        // SAFETY: a `Line` is exactly `LINE` floats, with no padding.
+        unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len() * LINE) }
+    }
+}
+
+impl DerefMut for Buffer {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [f32] {
+        // SAFETY: as in `deref`, and the borrow is unique.
+        unsafe { std::slice::from_raw_parts_mut(self.0.as_mut_ptr().cast(), self.0.len() * LINE) }
+    }
+}
+
+/// A matrix over any storage. Each row holds `lanes()` floats, and starts `stride` after the last.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Grid<Cells> {
+    cells: Cells,
+    rows: usize,
+    columns: usize,
+    stride: usize,
+}
+
+pub(crate) type Matrix = Grid<Buffer>;
+pub(crate) type View<'a> = Grid<&'a [f32]>;
+pub(crate) type ViewMut<'a> = Grid<&'a mut [f32]>;
+
+impl<Cells: Deref<Target = [f32]>> Grid<Cells> {
+    #[inline]
+    pub fn new(cells: Cells, rows: usize, columns: usize, stride: usize) -> Self {
+        let grid = Self { cells, rows, columns, stride };
+        assert!(columns <= stride && (stride == LINE / 2 || stride.is_multiple_of(LINE)));
+        assert!(grid.span() <= grid.cells.len());
+        grid
+    }
+
+    #[inline]
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    #[inline]
+    pub fn columns(&self) -> usize {
+        self.columns
+    }
+
+    #[inline]
+    pub fn stride(&self) -> usize {
+        self.stride
+    }
+
+    /// The columns and their padding.
+    #[inline]
+    pub fn lanes(&self) -> usize {
+        self.columns.next_multiple_of(LINE).min(self.stride)
+    }
+
+    #[inline]
+    fn span(&self) -> usize {
+        if self.rows == 0 { 0 } else { (self.rows - 1) * self.stride + self.lanes() }
+    }
+
+    /// Everything from the first cell to the last row's padding.
+    #[inline]
+    pub fn flat(&self) -> &[f32] {
+        &self.cells[..self.span()]
+    }
+
+    #[inline]
+    pub fn row(&self, row: usize) -> &[f32] {
+        &self.padded_row(row)[..self.columns]
+    }
+
+    #[inline]
+    pub fn padded_row(&self, row: usize) -> &[f32] {
+        &self.cells[row * self.stride..][..self.lanes()]
+    }
+
+    #[inline]
+    pub fn view(&self) -> View<'_> {
+        Grid { cells: &self.cells, rows: self.rows, columns: self.columns, stride: self.stride }
+    }
+
+    /// Where a block starts. Blocks start on a cache line, so their padding is inside the matrix.
+    #[inline]
+    fn offset(&self, rows: &Range<usize>, columns: &Range<usize>) -> usize {
+        assert!(rows.end <= self.rows && columns.end <= self.columns);
+        assert!(columns.start.is_multiple_of(LINE));
+        (rows.start * self.stride + columns.start).min(self.cells.len())
+    }
+}
+
+impl<Cells: DerefMut<Target = [f32]>> Grid<Cells> {
+    #[inline]
+    pub fn flat_mut(&mut self) -> &mut [f32] {
+        let span = self.span();
+        &mut self.cells[..span]
+    }
+
+    #[inline]
+    pub fn row_mut(&mut self, row: usize) -> &mut [f32] {
+        let columns = self.columns;
+        &mut self.padded_row_mut(row)[..columns]
+    }
+
+    #[inline]
+    pub fn padded_row_mut(&mut self, row: usize) -> &mut [f32] {
+        let lanes = self.lanes();
+        &mut self.cells[row * self.stride..][..lanes]
+    }
+
+    #[inline]
+    pub fn view_mut(&mut self) -> ViewMut<'_> {
+        Grid { cells: &mut self.cells, rows: self.rows, columns: self.columns, stride: self.stride }
+    }
+
+    #[inline]
+    pub fn block_mut(&mut self, rows: Range<usize>, columns: Range<usize>) -> ViewMut<'_> {
+        let offset = self.offset(&rows, &columns);
+        Grid::new(&mut self.cells[offset..], rows.len(), columns.len(), self.stride)
+    }
+
+    #[inline]
+    pub fn rows_mut(&mut self, rows: Range<usize>) -> ViewMut<'_> {
+        self.block_mut(rows, 0..self.columns)
+    }
+
+    #[inline]
+    pub fn columns_mut(&mut self, columns: Range<usize>) -> ViewMut<'_> {
+        self.block_mut(0..self.rows, columns)
+    }
+}
+
+impl<'a> View<'a> {
+    #[inline]
+    pub fn block(self, rows: Range<usize>, columns: Range<usize>) -> Self {
+        let offset = self.offset(&rows, &columns);
+        Grid::new(&self.cells[offset..], rows.len(), columns.len(), self.stride)
+    }
+
+    #[inline]
+    pub fn select_rows(self, rows: Range<usize>) -> Self {
+        self.block(rows, 0..self.columns)
+    }
+
+    #[inline]
+    pub fn select_columns(self, columns: Range<usize>) -> Self {
+        self.block(0..self.rows, columns)
+    }
+
+    #[inline]
+    pub(super) fn into_flat(self) -> &'a [f32] {
+        &self.cells[..self.span()]
+    }
+}
+
+impl<'a> ViewMut<'a> {
+    #[inline]
+    pub fn into_view(self) -> View<'a> {
+        Grid { cells: self.cells, rows: self.rows, columns: self.columns, stride: self.stride }
+    }
+}
+
+impl Matrix {
+    pub fn zeros(rows: usize, columns: usize, stride: usize) -> Self {
+        Self::new(Buffer::zeros(rows * stride), rows, columns, stride)
+    }
+
+    #[inline]
+    pub fn top(&self, rows: usize) -> View<'_> {
+        self.view().select_rows(0..rows)
+    }
+
+    #[inline]
+    pub fn top_mut(&mut self, rows: usize) -> ViewMut<'_> {
+        self.rows_mut(0..rows)
+    }
+}

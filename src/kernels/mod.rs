@@ -1,0 +1,30 @@
+//! SIMD arithmetic and threads. Each kernel is written once, generic over the instruction set.
+//!
+//! This is the only module with `unsafe`, always behind a safe function that checks its bounds.
+#![allow(unsafe_code)]
+
+mod activation;
+pub(crate) mod affine;
+#[cfg(target_arch = "x86_64")]
+mod bf16;
+pub(crate) mod loss;
+mod math;
+mod matrix;
+pub(crate) mod noise;
+mod operand;
+mod product;
+mod simd;
+pub(crate) mod sums;
+pub(crate) mod team;
+#[cfg(test)]
+mod tests;
+pub(crate) mod threads;
+mod transpose;
+pub(crate) mod update;
+
+pub use activation::Activation;
+pub(crate) use matrix::{Buffer, LINE, Matrix, View, ViewMut, padded};
+pub(crate) use operand::{Left, Right};
+pub(crate) use product::{Addend, multiply};
+pub use simd::instruction_set;
+pub(crate) use transpose::transpose;

@@ -1,0 +1,102 @@
+//! Random numbers as a hash of a key and a cell's place, so that they are the same however the
+//! cells are shared among threads.
+
+use fearless_simd::prelude::*;
+
+use super::simd::{Vector, lanes, load, splat, store, vectorized};
+use super::{ViewMut, math};
+
+/// Names one independent stream of random numbers.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Key(pub u64);
+
+impl Key {
+    /// The stream numbered `index` below this one (SplitMix64's mixing).
+    #[inline]
+    pub fn child(self, index: u64) -> Self {
+        let mut x = self.0.wrapping_add(index.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+        x = (x ^ (x >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        x = (x ^ (x >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        Self(x ^ (x >> 31))
+    }
+
+    /// A number in `0..1`.
+    #[inline]
+    pub fn fraction(self) -> f32 {
+        (self.0 >> 40) as f32 / (1 << 24) as f32
+    }
+
+    /// A number in `0..limit`.
+    #[inline]
+    pub fn below(self, limit: usize) -> usize {
+        ((u128::from(self.0) * limit as u128) >> 64) as usize
+    }
+}
+
+/// What a random number does to a cell.
+#[derive(Clone, Copy)]
+pub(crate) enum Draw<'a> {
+    /// Replaces it, uniformly in (0, 1).
+    Uniform,
+    /// Adds normal noise of this standard deviation.
+    Gaussian(f32),
+    /// Zeroes it with this probability, or else divides it by the probability of being kept.
+    Mask(f32),
+    /// Sets it, with this probability, to its column's entry in one of two padded rows.
+    Either { probability: f32, low: &'a [f32], high: &'a [f32] },
+}
+
+/// Applies `draw` to `cells`, which are the columns from `first_column` of some wider rows.
+pub(crate) fn draw(mut cells: ViewMut<'_>, first_column: usize, key: Key, draw: Draw<'_>) {
+    vectorized!(cells.stride(), simd => {
+        let mut numbers = splat(simd, 0.0).to_bits();
+        for (lane, number) in numbers.as_mut_slice().iter_mut().enumerate() {
+            *number = lane as u32;
+        }
+        for row in 0..cells.rows() {
+            let key = key.child(row as u64);
+            for (index, cells) in cells.padded_row_mut(row).chunks_exact_mut(lanes(simd)).enumerate() {
+                let column = first_column + index * lanes(simd);
+                let uniform = uniform(simd, numbers + column as u32, key);
+                store(simd, draw.apply(simd, load(simd, cells), uniform, column), cells);
+            }
+        }
+    });
+}
+
+/// MurmurHash3's finaliser, with half of the key mixed in before each multiplication.
+#[inline(always)]
+fn uniform<S: Simd>(_: S, counter: S::u32s, key: Key) -> Vector<S> {
+    let x = (counter + key.0 as u32) * 0x85eb_ca6b;
+    let x = (x ^ (x >> 13) ^ (key.0 >> 32) as u32) * 0xc2b2_ae35;
+    let x = (x ^ (x >> 16)) * 0x85eb_ca6b;
+    // An odd mantissa in [1, 2) keeps the result off both 0 and 1.
+    Vector::<S>::from_bits((x >> 9) | 0x3f80_0001) - 1.0
+}
+
+impl Draw<'_> {
+    #[inline(always)]
+    fn apply<S: Simd>(
+        self,
+        simd: S,
+        cell: Vector<S>,
+        uniform: Vector<S>,
+        column: usize,
+    ) -> Vector<S> {
+        match self {
+            Self::Uniform => uniform,
+            Self::Gaussian(deviation) => {
+                math::normal_quantile(simd, uniform).mul_add(deviation, cell)
+            }
+            Self::Mask(probability) => {
+                let kept = cell * (1.0 / (1.0 - probability));
+                uniform.simd_lt(probability).select(splat(simd, 0.0), kept)
+            }
+            Self::Either { probability, low, high } => {
+                let (low, high) = (load(simd, &low[column..]), load(simd, &high[column..]));
+                let extreme = uniform.simd_lt(0.5 * probability).select(low, high);
+                uniform.simd_lt(probability).select(extreme, cell)
+            }
+        }
+    }
+}

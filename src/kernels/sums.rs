@@ -1,0 +1,173 @@
+//! Copies and sums of matrices.
+
+use fearless_simd::prelude::*;
+
+use super::simd::{Vector, lanes, load, map, map_with, splat, store, vectorized};
+use super::{LINE, View, ViewMut};
+use crate::data::Float;
+
+/// `out = source`, padding included.
+pub(crate) fn copy(mut out: ViewMut<'_>, source: View<'_>) {
+    assert!(out.rows() == source.rows() && out.columns() == source.columns());
+    vectorized!(out.stride(), simd => for row in 0..source.rows() {
+        // The opaque step keeps short rows from each becoming a call to `memcpy`.
+        let (out, source) = (out.padded_row_mut(row), source.padded_row(row));
+        map_with(simd, out, source, #[inline(always)] |_, cells| cells + 0.0);
+    });
+}
+
+/// Replaces NaN by 0 in whole rows.
+pub(crate) fn zero_missing(mut cells: ViewMut<'_>) {
+    vectorized!(cells.stride(), simd => {
+        map(simd, cells.flat_mut(), #[inline(always)] |x| x.is_nan().select(splat(simd, 0.0), x));
+    });
+}
+
+/// `out[column] = Σ source[row, column]`, for a padded `out`.
+pub(crate) fn column_sums(out: &mut [f32], source: View<'_>) {
+    vectorized!(source.stride(), simd => for column in (0..source.lanes()).step_by(lanes(simd)) {
+        // Two chains hide the latency of addition.
+        let (mut even, mut odd) = (splat(simd, 0.0), splat(simd, 0.0));
+        for row in source.flat()[column..].chunks(source.stride()) {
+            (even, odd) = (odd, even + load(simd, row));
+        }
+        store(simd, even + odd, &mut out[column..]);
+    });
+}
+
+/// `out` = the sum of `parts`, each as wide as `out`'s lanes, plus an optional padded `bias` row.
+/// The parts are added as the same balanced tree that a product adds its runs in.
+pub(crate) fn tree_sum(mut out: ViewMut<'_>, parts: &[&[f32]], bias: Option<&[f32]>) {
+    let width = out.lanes();
+    vectorized!(out.stride(), simd => for row in 0..out.rows() {
+        let out = out.padded_row_mut(row);
+        for column in (0..width).step_by(lanes(simd)) {
+            let mut sum = add_parts(simd, parts, row * width + column);
+            if let Some(bias) = bias {
+                sum += load(simd, &bias[column..]);
+            }
+            store(simd, sum, &mut out[column..]);
+        }
+    });
+}
+
+#[inline(always)]
+fn add_parts<S: Simd>(simd: S, parts: &[&[f32]], at: usize) -> Vector<S> {
+    if let [first, second] = parts {
+        return load(simd, &first[at..]) + load(simd, &second[at..]);
+    }
+    let mut subtrees = [splat(simd, 0.0); 5];
+    for (index, part) in parts.iter().enumerate() {
+        let (mut sum, level) = (load(simd, &part[at..]), index.trailing_ones() as usize);
+        for subtree in &subtrees[..level] {
+            sum += *subtree;
+        }
+        subtrees[level] = sum;
+    }
+    subtrees[parts.len().ilog2() as usize]
+}
+
+/// Whether every cell of `cells` is finite.
+pub(crate) fn all_finite(cells: View<'_>) -> bool {
+    vectorized!(cells.stride(), simd => (0..cells.columns()).step_by(lanes(simd)).all(
+        #[inline(always)]
+        |column| {
+            let mut poison = splat(simd, 0.0).to_bits();
+            for row in cells.flat()[column..].chunks(cells.stride()) {
+                poison |= (load(simd, row) * 0.0).to_bits();
+            }
+            poison.as_slice().iter().take(cells.columns() - column).all(|bits| bits << 1 == 0)
+        },
+    ))
+}
+
+/// The sum of whole lines of `values`, in an order that the compiler can vectorise.
+#[inline(always)]
+pub(super) fn sum<P: Float>(values: &[P]) -> P {
+    let mut sums = [P::zero(); LINE];
+    for line in values.as_chunks::<LINE>().0 {
+        sums.iter_mut().zip(line).for_each(|(sum, &value)| *sum += value);
+    }
+    for half in [8, 4, 2, 1] {
+        (0..half).for_each(|i| sums[i] = sums[i] + sums[i + half]);
+    }
+    sums[0]
+}
+
+/// The sum of squares of `values`, which `f32` could not hold for very small or large ones.
+pub(crate) fn sum_of_squares(values: &[f32]) -> f64 {
+    vectorized!(LINE, _simd => {
+        let mut sums = [0.0_f64; LINE];
+        for line in values.chunks(LINE) {
+            sums.iter_mut().zip(line).for_each(|(sum, &value)| *sum += f64::from(value).powi(2));
+        }
+        sum(&sums)
+    })
+}
+
+/// What is known of one column's cells, leaving out NaN.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tally {
+    pub count: f64,
+    pub sum: f64,
+    pub squares: f64,
+    pub low: f32,
+    pub high: f32,
+}
+
+impl Tally {
+    pub const EMPTY: Self =
+        Self { count: 0.0, sum: 0.0, squares: 0.0, low: f32::INFINITY, high: f32::NEG_INFINITY };
+}
+
+/// Adds a few rows to each column's tally.
+pub(crate) fn tally(tallies: &mut [Tally], cells: View<'_>) {
+    vectorized!(cells.stride(), simd => for (index, tallies) in tallies.chunks_mut(lanes(simd)).enumerate() {
+        let (zero, rows) = (splat(simd, 0.0), &cells.flat()[index * lanes(simd)..]);
+        let (mut low, mut high, mut count) = (splat(simd, f32::INFINITY), splat(simd, f32::NEG_INFINITY), zero);
+        let mut sums = [zero.widen().0; 4];
+        for row in rows.chunks(cells.stride()) {
+            let x = load(simd, row);
+            (low, high) = (x.simd_lt(low).select(x, low), x.simd_gt(high).select(x, high));
+            count += x.is_nan().select(zero, splat(simd, 1.0));
+            let (first, second) = x.is_nan().select(zero, x).widen();
+            sums = [sums[0] + first, sums[1] + second, first.mul_add(first, sums[2]), second.mul_add(second, sums[3])];
+        }
+        for (lane, tally) in tallies.iter_mut().enumerate() {
+            let (half, place) = (lane / (lanes(simd) / 2), lane % (lanes(simd) / 2));
+            tally.count += f64::from(count[lane]);
+            tally.sum += sums[half][place];
+            tally.squares += sums[2 + half][place];
+            (tally.low, tally.high) = (tally.low.min(low[lane]), tally.high.max(high[lane]));
+        }
+    });
+}
+
+/// Copies `source` without its padding into the contiguous `out`.
+pub(crate) fn unpad<T: Float>(out: ndarray::ArrayViewMut2<'_, T>, source: View<'_>) {
+    let (out, width) = (out.into_slice().expect("results are contiguous"), source.columns());
+    vectorized!(LINE, _simd => for (row, cells) in source.flat().chunks(source.stride()).enumerate() {
+        let out = &mut out[row * width..];
+        // A short row is written with its padding, which the next row then overwrites.
+        match (out.first_chunk_mut::<8>(), cells.first_chunk::<8>()) {
+            (Some(out), Some(cells)) if width <= 8 => *out = cells.map(|cell| T::narrow(cell.into())),
+            _ => out.iter_mut().zip(&cells[..width]).for_each(|(out, &cell)| *out = T::narrow(cell.into())),
+        }
+    });
+}
+
+/// Writes `out`'s columns, from `first_column` on, of rows twice as wide as `cells`: first the cells
+/// with 0 for NaN, then a mark for each that is 1 if it was NaN.
+pub(crate) fn mark_missing(mut out: ViewMut<'_>, cells: View<'_>, first_column: usize) {
+    let width = cells.columns();
+    let value_count = width.saturating_sub(first_column).min(out.columns());
+    vectorized!(LINE, _simd => for row in 0..out.rows() {
+        let (values, marks) = out.row_mut(row).split_at_mut(value_count);
+        for (value, &cell) in values.iter_mut().zip(&cells.row(row)[first_column.min(width)..]) {
+            *value = if cell.is_nan() { 0.0 } else { cell };
+        }
+        for (mark, &cell) in marks.iter_mut().zip(&cells.row(row)[first_column.saturating_sub(width)..]) {
+            *mark = if cell.is_nan() { 1.0 } else { 0.0 };
+        }
+    });
+}

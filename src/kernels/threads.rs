@@ -1,0 +1,99 @@
+//! Borrowing threads from the caller's rayon pool, without ever waiting for a busy one.
+
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, TryLockError};
+
+type Work<'a> = dyn Fn(usize) + Sync + 'a;
+
+struct Invitation {
+    /// Helpers hold the read lock while they work. `None` once the caller has left.
+    work: RwLock<Option<&'static Work<'static>>>,
+    panic: Mutex<Option<Box<dyn Any + Send>>>,
+}
+
+/// Withdraws the invitation, on return and on unwinding alike.
+struct Withdraw<'a>(&'a Invitation);
+
+impl Drop for Withdraw<'_> {
+    fn drop(&mut self) {
+        // Helpers are about to finish, so going to sleep on the lock would cost more than it saves.
+        let mut patience = Patience::default();
+        loop {
+            match self.0.work.try_write() {
+                Ok(mut work) => return *work = None,
+                Err(TryLockError::Poisoned(work)) => return *work.into_inner() = None,
+                Err(TryLockError::WouldBlock) => patience.wait(),
+            }
+        }
+    }
+}
+
+/// Runs `work(0)` here, and invites the pool to run `work(1)` to `work(workers − 1)` meanwhile.
+///
+/// A helper that is not free in time never runs, so `work(0)` must be able to do everything.
+/// `rayon::scope` would instead wait for every helper, however long the pool stays busy.
+pub(super) fn with_helpers(workers: usize, work: &Work<'_>) {
+    if workers <= 1 {
+        return work(0);
+    }
+    // SAFETY: the reference is only used under the read lock, and `Withdraw` removes it under the
+    // write lock before this function returns or unwinds.
+    let erased = unsafe { std::mem::transmute::<&Work<'_>, &'static Work<'static>>(work) };
+    let shared = Arc::new(Invitation { work: RwLock::new(Some(erased)), panic: Mutex::new(None) });
+    let withdraw = Withdraw(&shared);
+    for worker in 1..workers {
+        let shared = Arc::clone(&shared);
+        rayon::spawn(move || {
+            if let Ok(invitation) = shared.work.try_read()
+                && let Some(work) = *invitation
+                && let Err(panic) = catch_unwind(AssertUnwindSafe(|| work(worker)))
+            {
+                *shared.panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(panic);
+            }
+        });
+    }
+    work(0);
+    drop(withdraw);
+    if let Some(panic) = shared.panic.lock().unwrap_or_else(PoisonError::into_inner).take() {
+        resume_unwind(panic);
+    }
+}
+
+/// Runs `work` on every item, on up to `workers` threads. Returns the earliest item's error.
+pub(crate) fn try_for_each<Item, E: Send>(
+    workers: usize,
+    items: impl Iterator<Item = Item> + Send,
+    work: impl Fn(Item) -> Result<(), E> + Sync,
+) -> Result<(), E> {
+    let (items, failures) = (Mutex::new(items.enumerate()), Mutex::new(Vec::new()));
+    let next = || items.lock().unwrap_or_else(PoisonError::into_inner).next();
+    with_helpers(workers, &|_| {
+        while let Some((index, item)) = next() {
+            if let Err(error) = work(item) {
+                return failures
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .push((index, error));
+            }
+        }
+    });
+    let failures = failures.into_inner().unwrap_or_else(PoisonError::into_inner);
+    failures.into_iter().min_by_key(|(index, _)| *index).map_or(Ok(()), |(_, error)| Err(error))
+}
+
+/// Waits by spinning briefly, and then by giving the core to whoever else wants it.
+#[derive(Default)]
+pub(super) struct Patience {
+    pub waits: u32,
+}
+
+impl Patience {
+    const SPINS: u32 = 400;
+
+    #[inline]
+    pub fn wait(&mut self) {
+        self.waits = self.waits.saturating_add(1);
+        if self.waits < Self::SPINS { std::hint::spin_loop() } else { std::thread::yield_now() }
+    }
+}

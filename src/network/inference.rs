@@ -1,0 +1,176 @@
+//! Applying finished layers to the caller's rows, a cache-sized block at a time.
+
+use std::cell::RefCell;
+
+use ndarray::{Array1, Array2, ArrayRef2, ArrayView1, ArrayViewMut1, Axis};
+
+use super::weights::{Product, Scratch};
+use super::{Layer, weight_count};
+use crate::data::{Scaler, Table, TableMut};
+use crate::error::check_shape;
+use crate::kernels::{Buffer, Left, View, ViewMut, padded, sums, threads};
+use crate::{Error, Float, Result};
+
+/// Multiply-adds that make it worth waking a thread.
+const TASK_WORK: usize = 2 << 20;
+const WHAT: &str = "the data";
+
+/// Turns the last layer's outputs for a block of rows into that block's results.
+pub(crate) type Finish<'a> = dyn Fn(TableMut<'_>, View<'_>, Room<'_>) + Sync + 'a;
+
+/// What else a [`Finish`] may need.
+pub(crate) struct Room<'a> {
+    /// The block's rows as the caller gave them.
+    pub x: Table<'a>,
+    pub spare: &'a mut Buffer,
+}
+
+/// The [`Finish`] whose results are the outputs themselves.
+fn as_is(out: TableMut<'_>, outputs: View<'_>, _: Room<'_>) {
+    out.assign(outputs);
+}
+
+/// Scaling, then layers.
+#[derive(Clone, Copy)]
+pub(crate) struct Pipeline<'a> {
+    scaler: &'a Scaler,
+    layers: &'a [Layer],
+    threads: usize,
+}
+
+thread_local! {
+    static BLOCKS: RefCell<[Buffer; 2]> = const { RefCell::new([Buffer::empty(), Buffer::empty()]) };
+}
+
+impl<'a> Pipeline<'a> {
+    pub fn new(scaler: &'a Scaler, layers: &'a [Layer]) -> Self {
+        Self { scaler, layers, threads: usize::MAX }
+    }
+
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads, ..self }
+    }
+
+    /// The width of the last layer.
+    pub fn outputs(self) -> usize {
+        self.layers.last().map_or(self.scaler.columns(), Layer::outputs)
+    }
+
+    /// The last layer's outputs for each row of `x`.
+    pub fn encode<T: Float>(self, x: Table<'_>) -> Result<Array2<T>> {
+        self.results(x, self.outputs(), &as_is)
+    }
+
+    /// The last layer's outputs for one row.
+    pub fn encode_row<T: Float>(self, row: &[T], out: &mut [T]) -> Result<()> {
+        self.row(row, out, self.outputs(), &as_is)
+    }
+
+    /// `width` results for each row of `x`.
+    pub fn table<T: Float>(
+        self,
+        x: &ArrayRef2<T>,
+        width: usize,
+        finish: &Finish<'_>,
+    ) -> Result<Array2<T>> {
+        self.results(Table::of(x), width, finish)
+    }
+
+    /// One result for each row of `x`.
+    pub fn column<T: Float>(self, x: &ArrayRef2<T>, finish: &Finish<'_>) -> Result<Array1<T>> {
+        Ok(self.table(x, 1, finish)?.remove_axis(Axis(1)))
+    }
+
+    /// Like [`Self::table`], with results of a type that need not be the data's.
+    pub fn results<T: Float>(
+        self,
+        x: Table<'_>,
+        width: usize,
+        finish: &Finish<'_>,
+    ) -> Result<Array2<T>> {
+        check_shape("columns", self.scaler.columns(), x.columns())?;
+        let mut out = Array2::zeros((x.rows(), width));
+        self.run(T::table_mut(out.view_mut()), x, finish)?;
+        Ok(out)
+    }
+
+    /// `width` results for one row, in the caller's buffer.
+    pub fn row<T: Float, U: Float>(
+        self,
+        row: &[T],
+        out: &mut [U],
+        width: usize,
+        finish: &Finish<'_>,
+    ) -> Result<()> {
+        check_shape("columns", self.scaler.columns(), row.len())?;
+        check_shape("places in the output buffer", width, out.len())?;
+        let out = U::table_mut(ArrayViewMut1::from(out).insert_axis(Axis(0)));
+        self.run_block(out, T::table(ArrayView1::from(row).insert_axis(Axis(0))), finish)
+    }
+
+    fn run(self, out: TableMut<'_>, x: Table<'_>, finish: &Finish<'_>) -> Result<()> {
+        // Small networks keep a block in L1; large ones need more rows to pay for loading weights.
+        let work = weight_count(self.layers) + 16 * x.columns();
+        let block =
+            if work < 1 << 17 { crate::knob("b1", 96.) } else { crate::knob("b2", 192.) } as usize;
+        let task = (TASK_WORK / work).max(1).next_multiple_of(block);
+        let workers = match x.rows().div_ceil(task).min(self.threads) {
+            0 | 1 => 1,
+            tasks => tasks.min(rayon::current_num_threads()),
+        };
+        threads::try_for_each(workers, out.split(task).zip((0..).step_by(task)), |(out, first)| {
+            out.split(block).zip((first..).step_by(block)).try_for_each(|(out, first)| {
+                let x = x.select_rows(first..x.rows().min(first + block));
+                self.run_block(out, x, finish).map_err(|error| error.after_rows(first))
+            })
+        })
+    }
+
+    fn run_block(self, out: TableMut<'_>, x: Table<'_>, finish: &Finish<'_>) -> Result<()> {
+        BLOCKS.with_borrow_mut(|[first, second]| {
+            let (mut current, mut next, rows, mut width) = (first, second, x.rows(), x.columns());
+            let mut inputs = current.shaped(rows, width, padded(width));
+            self.scaler.scale(inputs.view_mut(), x, WHAT)?;
+            match self.layers.first() {
+                Some(layer) if layer.inputs() == 2 * width => {
+                    let marked = next.shaped(rows, 2 * width, padded(2 * width));
+                    sums::mark_missing(marked, inputs.view(), 0);
+                    (current, next, width) = (next, current, 2 * width);
+                }
+                _ if self.scaler.allow_missing => sums::zero_missing(inputs),
+                _ => {}
+            }
+            for layer in self.layers {
+                let outputs = next.shaped(rows, layer.outputs(), padded(layer.outputs()));
+                layer.forward(outputs, current.shaped(rows, width, padded(width)).into_view());
+                (current, next, width) = (next, current, layer.outputs());
+            }
+            let outputs = current.shaped(rows, width, padded(width)).into_view();
+            check_outputs(outputs, x)?;
+            finish(out, outputs, Room { x, spare: next });
+            Ok(())
+        })
+    }
+}
+
+impl Layer {
+    fn forward(&self, mut outputs: ViewMut<'_>, inputs: View<'_>) {
+        let (left, bias) = (Left::new(inputs), Some(&self.bias[..]));
+        let product = Product { left, transposed: false, first: 0, cuts: &[], bias };
+        self.weights.multiply(outputs.view_mut(), product, &mut Scratch::default());
+        self.activation.apply(outputs);
+    }
+}
+
+/// Blames an overflow on the largest cell of its row.
+fn check_outputs(outputs: View<'_>, x: Table<'_>) -> Result<()> {
+    if sums::all_finite(outputs) {
+        return Ok(());
+    }
+    let row = (0..x.rows())
+        .find(|&row| !sums::all_finite(outputs.select_rows(row..row + 1)))
+        .unwrap_or(0);
+    let size = |column: &usize| x.get(row, *column).abs().max(0.0).to_bits();
+    let column = (0..x.columns()).max_by_key(size).unwrap_or(0);
+    Err(Error::TooLarge { what: WHAT, value: x.get(row, column), row, column })
+}

@@ -1,0 +1,139 @@
+//! The greedy loop: each layer is an autoencoder of the outputs of the layers before it.
+
+use std::ops::ControlFlow;
+
+use ndarray::Array2;
+
+use crate::autoencoder::reconstruction::{Output, Reconstruction};
+use crate::data::{Rows, Scaler, Survey, Table, Visitor};
+use crate::network::Pipeline;
+use crate::training::{Inputs, Recipe, Trained};
+use crate::{Activation, Chunks, History, Layer, Noise, Result, Stage, Stop, Training};
+
+/// How one layer is pre-trained.
+pub(crate) struct Lesson {
+    pub width: usize,
+    pub activation: Activation,
+    pub tied: bool,
+    pub noise: Option<Noise>,
+    pub training: Training,
+    pub recipe: Recipe,
+    /// The encoder to continue from, instead of a random one.
+    pub start: Option<Layer>,
+}
+
+#[derive(Default)]
+pub(crate) struct Pretrained {
+    pub encoders: Vec<Layer>,
+    /// In the order of their encoders. Empty unless they were asked for.
+    pub decoders: Vec<Layer>,
+    pub history: Vec<History>,
+}
+
+impl Pretrained {
+    /// Trains one layer for each lesson. With an `output`, the decoders are kept, and are trained to
+    /// chain up to it: each ends in the activation of the layer that it rebuilds.
+    pub fn train(
+        inputs: &mut Inputs<'_>,
+        lessons: &[Lesson],
+        output: Option<&Output>,
+    ) -> Result<Self> {
+        let mut done = Self::default();
+        done.add(inputs, &lessons[0], output)?;
+        let mut codes: Option<Array2<f32>> = None;
+        for lesson in &lessons[1..] {
+            let (encoders, threads) = (done.encoders.clone(), lesson.training.thread_limit());
+            let last = &encoders[encoders.len() - 1];
+            let so_far = Pipeline::new(&inputs.scaler, &encoders).threads(threads);
+            let validation: Option<Array2<f32>> =
+                inputs.validation.map(|x| so_far.encode(x)).transpose()?;
+
+            let mut encoded;
+            let mut rows = if let Rows::Table(x) = inputs.rows {
+                let unscaled = Scaler::identity(last.inputs());
+                let one_more =
+                    Pipeline::new(&unscaled, std::slice::from_ref(last)).threads(threads);
+                let next = match codes.take() {
+                    Some(codes) => one_more.encode(Table::of(&codes))?,
+                    None => so_far.encode(x)?,
+                };
+                Rows::Table(Table::F32(codes.insert(next).view()))
+            } else {
+                encoded = Encoded {
+                    rows: &mut inputs.rows,
+                    columns: inputs.scaler.columns(),
+                    pipeline: so_far,
+                };
+                Rows::Chunks(&mut encoded)
+            };
+            let scaler = Scaler::identity(last.outputs());
+            let survey = Survey::take(&mut rows, &scaler, "a layer's outputs")?;
+            let validation = validation.as_ref().map(|codes| Table::of(codes));
+            let mut codes = Inputs { rows, scaler, survey, validation };
+            let output = output.map(|_| Output::like(&codes, last.activation()));
+            done.add(&mut codes, lesson, output.as_ref())?;
+        }
+        Ok(done)
+    }
+
+    pub fn was_stopped(&self) -> bool {
+        self.history.last().is_some_and(|stage| stage.stop == Stop::Callback)
+    }
+
+    fn add(
+        &mut self,
+        inputs: &mut Inputs<'_>,
+        lesson: &Lesson,
+        kept_output: Option<&Output>,
+    ) -> Result<()> {
+        let number = self.encoders.len() + 1;
+        let (stage, key) = (Stage::Layer(number), lesson.training.key().child(number as u64));
+        let linear = Output::like(inputs, Activation::Linear);
+        let (output, tied) = (kept_output.unwrap_or(&linear), lesson.tied);
+        let layers = match &lesson.start {
+            // A decoder of zeros leaves the encoder alone until it has learned something itself.
+            Some(encoder) => {
+                vec![encoder.clone(), output.decoder(encoder, if tied { 1.0 } else { 0.0 })]
+            }
+            None => output.random_layers(lesson.width, lesson.activation, tied, key.child(0)),
+        };
+        let Trained { mut layers, history } = if self.was_stopped() {
+            Trained {
+                layers,
+                history: History::new(stage, output.survey.baseline(), Stop::Callback),
+            }
+        } else {
+            let Lesson { noise, recipe, .. } = *lesson;
+            Reconstruction { stage, layers, tied, noise, output, recipe, key: key.child(1) }
+                .train(inputs, &lesson.training)?
+        };
+        self.decoders.extend(layers.pop().filter(|_| kept_output.is_some()));
+        self.encoders.extend(layers);
+        self.history.push(history);
+        Ok(())
+    }
+}
+
+/// The codes of chunked rows, computed anew in each reading.
+struct Encoded<'a, 'b> {
+    rows: &'a mut Rows<'b>,
+    columns: usize,
+    pipeline: Pipeline<'a>,
+}
+
+impl Chunks for Encoded<'_, '_> {
+    fn read(&mut self, visit: &mut Visitor<'_>) -> Result<()> {
+        self.rows.read(self.columns, &mut |chunk| {
+            let at_once = ((1 << 20) / self.pipeline.outputs()).max(256);
+            for first in (0..chunk.rows()).step_by(at_once) {
+                let rows = chunk.select_rows(first..chunk.rows().min(first + at_once));
+                let codes: Array2<f32> =
+                    self.pipeline.encode(rows).map_err(|error| error.after_rows(first))?;
+                if visit(Table::of(&codes))?.is_break() {
+                    return Ok(ControlFlow::Break(()));
+                }
+            }
+            Ok(ControlFlow::Continue(()))
+        })
+    }
+}

@@ -1,0 +1,163 @@
+//! Layer-wise pre-training: one autoencoder a layer, of which only the encoder is kept.
+
+pub(crate) mod greedy;
+mod stack;
+
+use std::collections::BTreeMap;
+
+use ndarray::ArrayRef2;
+
+use self::greedy::{Lesson, Pretrained};
+pub use self::stack::Stack;
+use crate::autoencoder::reconstruction::recipe;
+use crate::data::{Rows, Table};
+use crate::error::check_option;
+use crate::network::{check_widths, widths};
+use crate::training::{Setup, setup_options, validation_option};
+use crate::{Activation, Chunks, Error, Float, Noise, Result, Training};
+
+/// Trains a stack of layers without labels, one at a time, each as an autoencoder of the clean
+/// outputs of those before it.
+///
+/// ```
+/// use layerwise::{Noise, Pretrainer, ndarray::Array2};
+///
+/// let x = Array2::from_shape_fn((300, 20), |(row, column)| (row as f32 / (column + 1) as f32).cos());
+/// let stack = Pretrainer::new(&[20, 10, 3]).noise(Noise::Masking(0.2)).fit(&x)?;
+/// assert_eq!(stack.encode(&x)?.dim(), (300, 3));
+/// assert_eq!(stack.weight_count(), 21 * 10 + 11 * 3);
+/// # Ok::<(), layerwise::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Pretrainer {
+    widths: Vec<usize>,
+    activation: Option<Activation>,
+    all_layers: LayerOptions,
+    by_layer: BTreeMap<usize, LayerOptions>,
+    start: Option<Stack>,
+    setup: Setup,
+}
+
+#[derive(Clone, Debug, Default)]
+struct LayerOptions {
+    noise: Option<Noise>,
+    tied: Option<bool>,
+    training: Training,
+}
+
+impl Pretrainer {
+    /// `widths` holds the number of columns, then each layer's number of units.
+    pub fn new(widths: &[usize]) -> Self {
+        let (all_layers, by_layer, setup) = Default::default();
+        Self { widths: widths.to_vec(), activation: None, all_layers, by_layer, start: None, setup }
+    }
+
+    /// Continues from `stack`'s weights, with its scaling and activations.
+    pub fn resume(stack: &Stack) -> Self {
+        Self { start: Some(stack.clone()), ..Self::new(&widths(&stack.layers)) }
+    }
+
+    /// The activation of every layer. The default is tanh.
+    pub fn activation(self, activation: Activation) -> Self {
+        Self { activation: Some(activation), ..self }
+    }
+
+    /// Makes every layer's autoencoder a denoising one.
+    pub fn noise(mut self, noise: Noise) -> Self {
+        self.all_layers.noise = Some(noise);
+        self
+    }
+
+    /// Whether every layer's decoder is its encoder, transposed. The default is no.
+    pub fn tied(mut self, tied: bool) -> Self {
+        self.all_layers.tied = Some(tied);
+        self
+    }
+
+    /// The noise of one layer, counted from 1.
+    pub fn layer_noise(mut self, layer: usize, noise: Noise) -> Self {
+        self.by_layer.entry(layer).or_default().noise = Some(noise);
+        self
+    }
+
+    /// The tying of one layer, counted from 1.
+    pub fn layer_tied(mut self, layer: usize, tied: bool) -> Self {
+        self.by_layer.entry(layer).or_default().tied = Some(tied);
+        self
+    }
+
+    /// Options for one layer, counted from 1. Those left unset come from [`training`](Self::training).
+    pub fn layer_training(mut self, layer: usize, training: Training) -> Self {
+        self.by_layer.entry(layer).or_default().training = training;
+        self
+    }
+
+    setup_options!(and missing cells);
+    validation_option!();
+
+    /// Pre-trains on the rows of `x`, which has the first width's number of columns.
+    ///
+    /// # Errors
+    /// If an option, a width or a cell is invalid, `x` has the wrong shape, or training diverges.
+    pub fn fit<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Stack> {
+        self.train(Rows::Table(Table::of(x)), &Training::new())
+    }
+
+    /// Like [`fit`](Self::fit), for more rows than memory holds.
+    ///
+    /// # Errors
+    /// As for `fit`, or if the source fails or changes between readings.
+    pub fn fit_chunks(&self, mut chunks: impl Chunks) -> Result<Stack> {
+        self.train(Rows::Chunks(&mut chunks), &Training::new())
+    }
+
+    /// The stack that [`fit`](Self::fit) starts from: scaled for `x`, with random weights. Fine-tune
+    /// it as the control, to see what pre-training gains.
+    ///
+    /// # Errors
+    /// As for `fit`.
+    pub fn untrained<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Stack> {
+        self.train(Rows::Table(Table::of(x)), &Training::new().epochs(0))
+    }
+
+    fn train(&self, rows: Rows<'_>, overrides: &Training) -> Result<Stack> {
+        self.check()?;
+        let earlier = self.start.as_ref().map(|stack| &stack.scaler);
+        self.setup.keep_scaling(earlier)?;
+        let mut inputs = self.setup.prepare(rows.reborrow(), self.widths[0], earlier)?;
+        let lesson = |layer: usize| self.lesson(layer, inputs.survey.rows, overrides);
+        let lessons: Vec<Lesson> = (1..self.widths.len()).map(lesson).collect();
+        let Pretrained { encoders, history, .. } = Pretrained::train(&mut inputs, &lessons, None)?;
+        Ok(Stack { scaler: inputs.scaler, layers: encoders, history })
+    }
+
+    fn check(&self) -> Result<()> {
+        check_widths(&self.widths)?;
+        if self.start.is_some() && self.activation.is_some() {
+            return Err(Error::Conflict("a resumed stack keeps its activations"));
+        }
+        for (&layer, options) in self.by_layer.iter().chain([(&1, &self.all_layers)]) {
+            let exists = (1..self.widths.len()).contains(&layer);
+            check_option(exists, "the layer", layer as f64, "from 1 to the number of layers")?;
+            options.noise.map_or(Ok(()), Noise::check)?;
+            self.setup.check(&options.training)?;
+        }
+        Ok(())
+    }
+
+    fn lesson(&self, layer: usize, rows: usize, overrides: &Training) -> Lesson {
+        let own = self.by_layer.get(&layer).unwrap_or(&self.all_layers);
+        let recipe = recipe(rows, self.widths[layer - 1], self.widths[layer]);
+        let start = self.start.as_ref().map(|stack| stack.layers[layer - 1].clone());
+        Lesson {
+            width: self.widths[layer],
+            activation: self.activation.unwrap_or_default(),
+            tied: own.tied.or(self.all_layers.tied).unwrap_or(false),
+            noise: own.noise.or(self.all_layers.noise),
+            training: overrides.or(&own.training).or(&self.setup.training),
+            recipe: if start.is_some() { recipe.gentler() } else { recipe },
+            start,
+        }
+    }
+}

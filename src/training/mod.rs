@@ -1,0 +1,23 @@
+//! The one training loop that every method uses.
+
+mod history;
+mod inputs;
+mod noise;
+mod optimizer;
+mod options;
+mod order;
+mod pool;
+mod run;
+mod step;
+mod task;
+
+pub use history::{Epoch, History, Stage, Stop};
+pub(crate) use inputs::{Inputs, Setup, setup_options, validation_option};
+pub(crate) use noise::Corruption;
+pub use noise::Noise;
+pub use optimizer::{Optimizer, Schedule};
+pub(crate) use options::Recipe;
+pub use options::{Precision, Training};
+pub(crate) use pool::Pool;
+pub(crate) use run::{Job, Trained};
+pub(crate) use task::{Batch, Loss, Slice, Task};

@@ -1,0 +1,70 @@
+//! Corruption of a network's inputs.
+
+use crate::Result;
+use crate::data::Survey;
+use crate::error::check_option;
+use crate::kernels::noise::{self, Draw, Key};
+use crate::kernels::{Buffer, ViewMut};
+
+/// How training inputs are corrupted. Noise is in scaled units, is drawn afresh for every batch,
+/// and is never applied by a fitted model.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Noise {
+    /// Adds normal noise of this standard deviation to every cell.
+    Gaussian(f64),
+    /// Zeroes each cell with this probability `p`, and divides the others by `1 − p`.
+    Masking(f64),
+    /// Sets each cell, with this probability, to its column's lowest or highest value.
+    SaltAndPepper(f64),
+}
+
+impl Noise {
+    pub(crate) fn check(self) -> Result<()> {
+        match self {
+            Self::Gaussian(deviation) => {
+                let is_valid = (0.0..=1e15).contains(&deviation);
+                check_option(
+                    is_valid,
+                    "the noise's standard deviation",
+                    deviation,
+                    "from 0 to 1e15",
+                )
+            }
+            Self::Masking(p) | Self::SaltAndPepper(p) => {
+                check_probability("the noise's probability", p)
+            }
+        }
+    }
+}
+
+pub(super) fn check_probability(name: &'static str, value: f64) -> Result<()> {
+    check_option(value >= 0.0 && (value as f32) < 1.0, name, value, "at least 0 and below 1")
+}
+
+/// Noise, ready for the columns of one data set.
+pub(crate) struct Corruption {
+    noise: Option<Noise>,
+    extremes: [Buffer; 2],
+}
+
+impl Corruption {
+    pub fn new(noise: Option<Noise>, survey: &Survey) -> Self {
+        let [mut low, mut high] = [(); 2].map(|()| Buffer::zeros(survey.columns.len()));
+        for (i, column) in survey.columns.iter().enumerate() {
+            (low[i], high[i]) = (column.low as f32, column.high as f32);
+        }
+        Self { noise, extremes: [low, high] }
+    }
+
+    pub fn apply(&self, cells: ViewMut<'_>, first_column: usize, key: Key) {
+        let [low, high] = &self.extremes;
+        let draw = match self.noise {
+            None => return,
+            Some(Noise::Gaussian(deviation)) => Draw::Gaussian(deviation as f32),
+            Some(Noise::Masking(p)) => Draw::Mask(p as f32),
+            Some(Noise::SaltAndPepper(p)) => Draw::Either { probability: p as f32, low, high },
+        };
+        noise::draw(cells, first_column, key, draw);
+    }
+}

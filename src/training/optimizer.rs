@@ -1,0 +1,110 @@
+//! Optimisers, and how their rate changes over a run.
+
+use super::noise::check_probability;
+use crate::Result;
+use crate::error::check_option;
+use crate::kernels::update::Rule;
+
+const EPSILON: f64 = 1e-8;
+
+/// How a gradient becomes a step. The gradient is that of a batch's mean error.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Optimizer {
+    pub(super) rate: f64,
+    momentum: f64,
+    /// Adam's β₂, or `None` for SGD.
+    beta2: Option<f64>,
+}
+
+impl Optimizer {
+    /// Adam with β₁ = 0.9, β₂ = 0.999 and ε = 1e-8. The rate is constant unless a
+    /// [`schedule`](crate::Training::schedule) is set.
+    pub fn adam(rate: f64) -> Self {
+        Self { rate, momentum: 0.9, beta2: Some(0.999) }
+    }
+
+    /// Stochastic gradient descent: `velocity = momentum × velocity + gradient`, then
+    /// `weights −= rate × velocity`. The momentum is 0 unless set.
+    pub fn sgd(rate: f64) -> Self {
+        Self { rate, momentum: 0.0, beta2: None }
+    }
+
+    /// Sets SGD's momentum or Adam's β₁: at least 0 and below 1.
+    #[must_use]
+    pub fn momentum(self, momentum: f64) -> Self {
+        Self { momentum, ..self }
+    }
+
+    /// Adam with a shorter memory, which follows the shrinking gradients of a short run.
+    pub(super) fn quick_adam(rate: f64) -> Self {
+        Self {
+            beta2: Some(crate::knob("beta2", 0.99)),
+            momentum: crate::knob("beta1", 0.9),
+            ..Self::adam(rate)
+        }
+    }
+
+    pub(super) fn check(self) -> Result<()> {
+        let is_valid = self.rate > 0.0 && self.rate.is_finite();
+        check_option(is_valid, "the learning rate", self.rate, "positive and finite")?;
+        check_probability("the momentum", self.momentum)
+    }
+
+    pub(super) fn moments(self) -> usize {
+        Clock::new(self).tick().0.moments()
+    }
+}
+
+/// Counts an optimiser's steps, for Adam's bias correction.
+#[derive(Clone, Copy)]
+pub(super) struct Clock {
+    optimizer: Optimizer,
+    /// `Σ βⁱ` over the steps so far, for each of the two moments.
+    totals: [f64; 2],
+}
+
+impl Clock {
+    pub fn new(optimizer: Optimizer) -> Self {
+        Self { optimizer, totals: [0.0; 2] }
+    }
+
+    /// The rule and the rate of the next step.
+    pub fn tick(&mut self) -> (Rule, f64) {
+        let Optimizer { rate, momentum, beta2 } = self.optimizer;
+        let Some(beta2) = beta2 else { return (Rule::Sgd { momentum: momentum as f32 }, rate) };
+        self.totals = [self.totals[0] * momentum + 1.0, self.totals[1] * beta2 + 1.0];
+        let root = self.totals[1].sqrt();
+        let rule = Rule::Adam {
+            beta1: momentum as f32,
+            beta2: beta2 as f32,
+            epsilon: (EPSILON * root) as f32,
+        };
+        (rule, rate * root / self.totals[0])
+    }
+}
+
+/// How the learning rate changes over a stage.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Schedule {
+    /// The optimiser's rate throughout.
+    Constant,
+    /// Rises over the first 5% of the steps, then falls to 0 along a straight line.
+    Linear,
+    /// Rises over the first 5% of the steps, then falls to 0 along half a cosine.
+    Cosine,
+}
+
+impl Schedule {
+    /// The share of the full rate, when a share `progress` of the stage is done.
+    pub(super) fn factor(self, progress: f64) -> f64 {
+        const WARM_UP: f64 = 0.05;
+        let left = ((1.0 - progress) / (1.0 - WARM_UP)).max(0.0);
+        match self {
+            Self::Constant => 1.0,
+            _ if progress < WARM_UP => progress / WARM_UP,
+            Self::Linear => left,
+            Self::Cosine => 0.5 - 0.5 * (std::f64::consts::PI * left).cos(),
+        }
+    }
+}
