@@ -42,6 +42,21 @@ pub enum Error {
     /// A source of chunks failed. This is its own error, ready to downcast.
     #[error("the source of chunks failed: {0}")]
     Source(#[source] Box<dyn std::error::Error + Send + Sync>),
+
+    /// More components were asked for than the data has rows or columns.
+    #[error(
+        "{components} components were asked for, but {rows} rows of {columns} columns have at most {}",
+        rows.min(columns)
+    )]
+    TooManyComponents { components: usize, rows: usize, columns: usize },
+
+    /// The variance along the first component is too large for `f64`.
+    #[error("a standard deviation of {deviation:e} is too large to square; rescale the data")]
+    VarianceOverflow { deviation: f64 },
+
+    /// An eigenvector solver ran out of steps.
+    #[error("{components} eigenvectors in {dimensions} dimensions did not converge")]
+    NoConvergence { components: usize, dimensions: usize },
 }
 
 /// Refuses an option unless it is `valid`.

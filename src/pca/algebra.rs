@@ -1,0 +1,155 @@
+//! Matrix products and orthogonalisation, cut into tasks by shape alone.
+
+use faer::linalg::matmul::{matmul, triangular};
+use faer::prelude::{Reborrow, ReborrowMut};
+use faer::traits::RealField;
+use faer::{Accum, Mat, MatMut, MatRef, Par};
+use rand::Rng;
+use rand_xoshiro::Xoshiro256PlusPlus;
+use triangular::BlockStructure::{Rectangular, TriangularLower};
+
+use crate::Float;
+
+/// A number type to form products in. Sums across blocks are always `f64`.
+pub trait Real: Float + RealField {
+    /// The relative size of one rounding.
+    const ROUNDING: f64;
+}
+
+impl Real for f32 {
+    const ROUNDING: f64 = f32::EPSILON as f64;
+}
+
+impl Real for f64 {
+    const ROUNDING: f64 = f64::EPSILON;
+}
+
+/// `1 / value`, or 0 where there is nothing to scale, as in a constant column.
+pub fn reciprocal(value: f64) -> f64 {
+    if value >= f64::MIN_POSITIVE { value.recip() } else { 0.0 }
+}
+
+/// A copy in the type `P`.
+pub fn narrowed<P: Real>(matrix: MatRef<'_, f64>) -> Mat<P> {
+    Mat::from_fn(matrix.nrows(), matrix.ncols(), |i, j| P::narrow(matrix[(i, j)]))
+}
+
+/// `sum += term`.
+pub fn add<P: Real>(sum: MatMut<'_, f64>, term: MatRef<'_, P>) {
+    faer::zip!(sum, term).for_each(|faer::unzip!(sum, term)| *sum += term.widen());
+}
+
+/// `a · b`.
+pub fn product<P: Real>(a: MatRef<'_, P>, b: MatRef<'_, P>) -> Mat<P> {
+    let mut result = Mat::zeros(a.nrows(), b.ncols());
+    add_product(result.as_mut(), 1.0, a, b);
+    result
+}
+
+/// `sum += factor · a · b`.
+pub fn add_product<P: Real>(sum: MatMut<'_, P>, factor: f64, a: MatRef<'_, P>, b: MatRef<'_, P>) {
+    const TASK_ROWS: usize = 512;
+    const TASK_MULTIPLICATIONS: usize = 1 << 23;
+
+    let rows = sum.nrows();
+    if rows <= TASK_ROWS || rows.saturating_mul(b.nrows() * b.ncols()) <= TASK_MULTIPLICATIONS {
+        return matmul(sum, Accum::Add, a, b, P::narrow(factor), Par::Seq);
+    }
+    let (upper_sum, lower_sum) = sum.split_at_row_mut(half(rows));
+    let (upper, lower) = a.split_at_row(half(rows));
+    rayon::join(
+        || add_product(upper_sum, factor, upper, b),
+        || add_product(lower_sum, factor, lower, b),
+    );
+}
+
+/// The lower triangle of `a · aᵀ`, with zeros above it.
+pub fn lower_square<P: Real>(a: MatRef<'_, P>) -> Mat<P> {
+    let mut square = Mat::zeros(a.nrows(), a.nrows());
+    write_lower_square(square.as_mut(), a);
+    square
+}
+
+fn write_lower_square<P: Real>(square: MatMut<'_, P>, a: MatRef<'_, P>) {
+    const TASK_SIDE: usize = 512;
+
+    if a.nrows() <= TASK_SIDE {
+        return triangular::matmul(
+            square,
+            TriangularLower,
+            Accum::Replace,
+            a,
+            Rectangular,
+            a.transpose(),
+            Rectangular,
+            P::narrow(1.0),
+            Par::Seq,
+        );
+    }
+    let middle = half(a.nrows());
+    let (upper, lower) = a.split_at_row(middle);
+    let (first, _, between, second) = square.split_at_mut(middle, middle);
+    rayon::join(
+        || add_product(between, 1.0, lower, upper.transpose()),
+        || rayon::join(|| write_lower_square(first, upper), || write_lower_square(second, lower)),
+    );
+}
+
+/// About half, in whole vectors.
+fn half(length: usize) -> usize {
+    (length / 2).next_multiple_of(16)
+}
+
+/// Makes the columns of `block` orthonormal, and orthogonal to the orthonormal `basis`.
+///
+/// A column that depends on the earlier ones gives way to a random direction. There must be no
+/// more columns in all than rows.
+pub fn orthonormalize(
+    basis: MatRef<'_, f64>,
+    mut block: MatMut<'_, f64>,
+    rng: &mut Xoshiro256PlusPlus,
+) {
+    // A sweep is exact to rounding only if it takes little away. Two are nearly always enough.
+    const MOST_SWEEPS: usize = 8;
+
+    for column in block.rb_mut().col_iter_mut() {
+        normalize(column.as_mat_mut(), f64::MIN_POSITIVE, rng);
+    }
+    for _ in 0..MOST_SWEEPS {
+        project_out(basis, block.rb_mut());
+        if gram_schmidt(block.rb_mut(), rng) > 0.7 {
+            break;
+        }
+    }
+}
+
+/// Orthonormalises by halves, and returns the shortest length that a column was left with.
+fn gram_schmidt(block: MatMut<'_, f64>, rng: &mut Xoshiro256PlusPlus) -> f64 {
+    let columns = block.ncols();
+    if columns == 1 {
+        return normalize(block, f64::EPSILON, rng);
+    }
+    let (mut left, mut right) = block.split_at_col_mut(columns / 2);
+    let shortest = gram_schmidt(left.rb_mut(), rng);
+    project_out(left.rb(), right.rb_mut());
+    shortest.min(gram_schmidt(right, rng))
+}
+
+/// Gives a column length 1, in a random direction if it is `negligible`. Returns its old length.
+fn normalize(mut column: MatMut<'_, f64>, negligible: f64, rng: &mut Xoshiro256PlusPlus) -> f64 {
+    let length = column.norm_l2();
+    if length < negligible {
+        column.rb_mut().col_mut(0).iter_mut().for_each(|cell| *cell = rng.random_range(-1.0..1.0));
+        normalize(column, negligible, rng);
+    } else {
+        column *= length.recip();
+    }
+    length
+}
+
+/// Removes from `block` its parts along the orthonormal `basis`, and returns their sizes.
+pub fn project_out(basis: MatRef<'_, f64>, block: MatMut<'_, f64>) -> Mat<f64> {
+    let overlaps = product(basis.transpose(), block.rb());
+    add_product(block, -1.0, basis, overlaps.as_ref());
+    overlaps
+}

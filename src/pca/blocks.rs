@@ -1,0 +1,91 @@
+//! Walking over a table in blocks: in parallel, in any layout, and at full vector width.
+
+use std::ops::Range;
+
+use fearless_simd::{Level, dispatch};
+use ndarray::{Array2, ArrayView2, Axis, CowArray, Ix2, s};
+use rayon::prelude::*;
+
+use crate::{Float, Result};
+
+/// The most terms that one product sums, which bounds its rounding in `f32`.
+pub const BLOCK: usize = 1024;
+
+/// Starts the lanes: partial results of about `cells` numbers each, which threads fill separately.
+///
+/// Their number depends on their size and not on the threads, so that sums keep their order.
+pub fn lanes<S>(cells: usize, start: impl FnMut() -> S) -> Vec<S> {
+    let affordable = ((1 << 22) / cells.max(1)).clamp(1, 16);
+    std::iter::repeat_with(start).take(1 << affordable.ilog2()).collect()
+}
+
+/// Shares `0..length` between lanes, and visits each share in even blocks of at most `block`.
+///
+/// Returns the error of the earliest block that fails.
+pub fn fill_lanes<S: Send>(
+    lanes: &mut [S],
+    length: usize,
+    block: usize,
+    visit: impl Fn(&mut S, Range<usize>) -> Result<()> + Sync,
+) -> Result<()> {
+    let used = (length / block).next_power_of_two().min(lanes.len());
+    let shares: Vec<_> = even_parts(0..length, used).collect();
+    let outcomes: Vec<Result<()>> = (lanes.par_iter_mut().zip(shares).with_max_len(1))
+        .map(|(lane, share)| blocks(share, block).try_for_each(|block| visit(lane, block)))
+        .collect();
+    outcomes.into_iter().collect()
+}
+
+/// Cuts a range into even blocks of at most `block`.
+pub fn blocks(range: Range<usize>, block: usize) -> impl Iterator<Item = Range<usize>> {
+    let count = range.len().div_ceil(block);
+    even_parts(range, count)
+}
+
+fn even_parts(range: Range<usize>, count: usize) -> impl Iterator<Item = Range<usize>> {
+    let edge =
+        move |part: usize| range.start + range.len() / count * part + part.min(range.len() % count);
+    (0..count).map(move |part| edge(part)..edge(part + 1))
+}
+
+/// A block whose rows are slices: borrowed if they already are, copied otherwise.
+pub struct Rows<'a, T>(CowArray<'a, T, Ix2>);
+
+impl<'a, T: Float> Rows<'a, T> {
+    pub fn new(x: ArrayView2<'a, T>, rows: Range<usize>, columns: Range<usize>) -> Self {
+        // Few enough columns at a time that their cache lines last from one row to the next.
+        const STRIP: usize = 8;
+
+        let block = x.slice_move(s![rows, columns]);
+        if block.ncols() == 1 || block.stride_of(Axis(1)) == 1 {
+            return Self(block.into());
+        }
+        let mut copy = Array2::zeros(block.dim());
+        let strips = block.axis_chunks_iter(Axis(1), STRIP);
+        for (mut to, from) in copy.axis_chunks_iter_mut(Axis(1), STRIP).zip(strips) {
+            to.assign(&from);
+        }
+        Self(copy.into())
+    }
+
+    /// The numbers of rows and columns.
+    pub fn dim(&self) -> (usize, usize) {
+        self.0.dim()
+    }
+
+    #[inline(always)]
+    pub fn row(&self, index: usize) -> &[T] {
+        self.0.row(index).to_slice().expect("`new` made the rows contiguous")
+    }
+
+    #[inline(always)]
+    pub fn iter(&self) -> impl Iterator<Item = &[T]> {
+        (0..self.0.nrows()).map(|index| self.row(index))
+    }
+}
+
+/// Runs plain loops with the widest vectors that the processor has. `work` must be inlined.
+#[inline(always)]
+pub fn vectorized<R>(work: impl FnOnce() -> R) -> R {
+    dispatch!(Level::new(), _simd => work())
+}

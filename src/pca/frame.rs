@@ -1,0 +1,153 @@
+//! The coordinates that the solvers work in: centred, and of about unit size.
+
+use std::ops::Range;
+
+use faer::Mat;
+use ndarray::ArrayView2;
+
+use super::Pca;
+use super::algebra::{Real, reciprocal};
+use super::batches::Source;
+use super::blocks::{BLOCK, Rows, fill_lanes, lanes, vectorized};
+use super::summary::Summary;
+use crate::data::with_view;
+use crate::{Float, Result};
+
+/// Maps a cell to `(cell − origin − offset) · factor`.
+pub struct Shift {
+    origin: Vec<f64>,
+    offset: Vec<f64>,
+    pub factor: Vec<f64>,
+}
+
+impl Shift {
+    /// Centres each column and divides it by its range.
+    pub fn by_range(summary: &Summary) -> Self {
+        let factor = summary.columns().map(|j| reciprocal(summary.range(j))).collect();
+        Self { origin: summary.origin.clone(), offset: summary.offset.clone(), factor }
+    }
+
+    /// The shifted copy of a block that starts at `first_column`, transposed: columns × rows.
+    pub fn load<T: Float, P: Real>(&self, block: &Rows<'_, T>, first_column: usize) -> Mat<P> {
+        let (rows, columns) = block.dim();
+        let [origin, offset, factor] =
+            [&self.origin, &self.offset, &self.factor].map(|all| &all[first_column..]);
+        let mut loaded = Mat::zeros(columns, rows);
+        vectorized(
+            #[inline(always)]
+            || {
+                for (index, row) in block.iter().enumerate() {
+                    shift_row(loaded.col_as_slice_mut(index), row, origin, offset, factor);
+                }
+            },
+        );
+        loaded
+    }
+
+    /// Like [`load`](Self::load), for any part of a table.
+    pub fn tile<T: Float, P: Real>(
+        &self,
+        x: ArrayView2<'_, T>,
+        rows: Range<usize>,
+        columns: Range<usize>,
+    ) -> Mat<P> {
+        self.load(&Rows::new(x, rows, columns.clone()), columns.start)
+    }
+}
+
+#[inline(always)]
+fn shift_row<T: Float, P: Real>(
+    shifted: &mut [P],
+    row: &[T],
+    origin: &[f64],
+    offset: &[f64],
+    factor: &[f64],
+) {
+    let cells = shifted.iter_mut().zip(row).zip(origin).zip(offset).zip(factor);
+    for ((((shifted, cell), origin), offset), factor) in cells {
+        *shifted = P::narrow((cell.widen() - origin - offset) * factor);
+    }
+}
+
+/// How the data is shifted for solving, and what undoes that.
+pub struct Frame {
+    pub summary: Summary,
+    pub shift: Shift,
+    /// Each column's standard deviation if standardising, else 1.
+    pub scale: Vec<f64>,
+    /// What all columns are divided by after that, so that squares stay in range.
+    pub unit: f64,
+    /// The shifted data's sum of squares, which is the sum of all eigenvalues.
+    pub total: f64,
+}
+
+impl Frame {
+    /// `squares` holds each column's sum of squares after [`Shift::by_range`].
+    pub fn new(options: &Pca, summary: Summary, squares: &[f64]) -> Self {
+        let rows = summary.rows as f64;
+        let deviation = |j: usize| summary.range(j) * (squares[j] / (rows - 1.0)).sqrt();
+        let standardized = |j| options.standardize && deviation(j) >= f64::MIN_POSITIVE;
+        let scale: Vec<f64> =
+            summary.columns().map(|j| if standardized(j) { deviation(j) } else { 1.0 }).collect();
+
+        let extent = |j| if options.centre { summary.range(j) } else { summary.magnitude(j) };
+        let unit = match options.standardize {
+            true => 1.0,
+            false => summary.columns().map(extent).fold(0.0, f64::max),
+        };
+        let mut shift = Shift::by_range(&summary);
+        shift.factor = scale.iter().map(|scale| reciprocal(scale * unit)).collect();
+        if !options.centre {
+            shift.origin.fill(0.0);
+            shift.offset.fill(0.0);
+        }
+
+        let column_total = |j: usize| {
+            let mean = if options.centre { 0.0 } else { summary.mean(j) * shift.factor[j] };
+            squares[j] * (summary.range(j) * shift.factor[j]).powi(2) + rows * mean * mean
+        };
+        let total = summary.columns().map(column_total).sum();
+        Self { summary, shift, scale, unit, total }
+    }
+
+    /// Reads data of this many `columns` twice: for their means, and then for their spread.
+    pub fn measure(options: &Pca, source: &mut Source<'_, '_>, columns: usize) -> Result<Self> {
+        let block = ((1 << 18) / columns).clamp(32, BLOCK);
+
+        let mut summaries = lanes(4 * columns, || None::<Summary>);
+        source.read(&mut |batch| {
+            fill_lanes(&mut summaries, batch.rows(), block, |lane, rows| {
+                let start = rows.start;
+                let more =
+                    with_view!(batch, x => Summary::of(&Rows::new(x, rows, 0..columns), start))?;
+                match lane {
+                    Some(summary) => drop(summary.merge(&more)),
+                    None => *lane = Some(more),
+                }
+                Ok(())
+            })
+        })?;
+        let summary = summaries.into_iter().flatten().reduce(|mut summary, more| {
+            summary.merge(&more);
+            summary
+        });
+        options.keep.check_data(summary.as_ref().map_or(0, |summary| summary.rows), columns)?;
+        let summary = summary.expect("there are rows");
+
+        let shift = Shift::by_range(&summary);
+        let mut squares = lanes(columns, || vec![0.0; columns]);
+        source.read(&mut |batch| {
+            fill_lanes(&mut squares, batch.rows(), block / 8, |sums, rows| {
+                let tile: Mat<f64> = with_view!(batch, x => shift.tile(x, rows, 0..columns));
+                for row in 0..tile.ncols() {
+                    let cells = sums.iter_mut().zip(tile.col_as_slice(row));
+                    cells.for_each(|(sum, cell)| *sum += cell * cell);
+                }
+                Ok(())
+            })
+        })?;
+        let squares: Vec<f64> =
+            (0..columns).map(|j| squares.iter().map(|lane| lane[j]).sum()).collect();
+        Ok(Self::new(options, summary, &squares))
+    }
+}

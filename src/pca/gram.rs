@@ -1,0 +1,42 @@
+//! The solver for wide data: eigenvectors of the rows × rows matrix X·Xᵀ, which has the same
+//! eigenvalues as XᵀX. Each maps to a component through Xᵀ.
+
+use faer::Mat;
+use rand::SeedableRng;
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+use super::Keep;
+use super::algebra::{Real, add, lower_square, narrowed, orthonormalize};
+use super::blocks::{BLOCK, fill_lanes, lanes};
+use super::eigen::{Eigen, dense_eigen};
+use super::frame::Frame;
+use super::iterative::add_transposed_product;
+use crate::Result;
+use crate::data::{Table, with_view};
+
+/// Solves with products in `P`.
+pub fn solve<P: Real>(table: Table<'_>, frame: &Frame, keep: Keep) -> Result<Eigen> {
+    let (rows, columns) = (table.rows(), table.columns());
+    let mut sums = lanes(rows.saturating_mul(rows), || None);
+    fill_lanes(&mut sums, columns, BLOCK, |sum, strip| {
+        let tile: Mat<P> = with_view!(table, x => frame.shift.tile(x, 0..rows, strip));
+        let sum = sum.get_or_insert_with(|| Mat::zeros(rows, rows));
+        add(sum.as_mut(), lower_square(tile.transpose()).as_ref());
+        Ok(())
+    })?;
+    let mut gram = Mat::zeros(rows, rows);
+    sums.into_iter().flatten().for_each(|sum| gram += sum);
+
+    let mut eigen = dense_eigen(gram, keep, P::ROUNDING)?;
+    let noise = 4.0 * P::ROUNDING * eigen.values[0];
+    eigen.zero_noise(|_| noise);
+    eigen.truncate(keep, frame.total);
+
+    let mut vectors = Mat::zeros(columns, eigen.values.len());
+    let weights = narrowed::<P>(eigen.vectors.as_ref());
+    add_transposed_product(vectors.as_mut(), table, &frame.shift, weights.as_ref());
+    // Besides setting their lengths, this finds directions for components without variance.
+    let no_basis = Mat::zeros(columns, 0);
+    orthonormalize(no_basis.as_ref(), vectors.as_mut(), &mut Xoshiro256PlusPlus::seed_from_u64(0));
+    Ok(Eigen { values: eigen.values, vectors })
+}

@@ -1,0 +1,219 @@
+//! Applying a model, in `f64`.
+//!
+//! The product here is not faer's, which picks its order of summation by shape: a row must give the
+//! same bits alone as in a batch.
+
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, f64x8};
+use ndarray::{ArrayView2, ArrayViewMut2};
+use rayon::prelude::*;
+
+use super::PcaModel;
+use super::blocks::Rows;
+use crate::data::{Table, TableMut};
+use crate::{Error, Float, Result};
+
+/// The sums that a product holds in registers: this many rows, of this many outputs.
+const TILE_ROWS: usize = 6;
+const LANES: usize = 8;
+
+/// What to compute.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Output {
+    Codes,
+    Decoded,
+    Reconstruction,
+    Errors,
+    ColumnErrors,
+}
+
+/// Fills `result`, which is row-major and of the input's type. The shapes must fit the model.
+pub fn run(model: &PcaModel, output: Output, input: Table<'_>, result: TableMut<'_>) -> Result<()> {
+    match (input, result) {
+        (Table::F32(input), TableMut::F32(result)) => Job::new(model, output).run(input, result),
+        (Table::F64(input), TableMut::F64(result)) => Job::new(model, output).run(input, result),
+        _ => unreachable!("results have the input's type"),
+    }
+}
+
+/// A model's weights with its scales folded in. A half that the output does not need is absent.
+struct Job {
+    output: Output,
+    mean: Vec<f64>,
+    components: usize,
+    encoder: Option<Weights>,
+    decoder: Option<Weights>,
+}
+
+impl Job {
+    fn new(model: &PcaModel, output: Output) -> Self {
+        let (components, columns) = model.components.dim();
+        let loading = |k: usize, j: usize| model.components[[k, j]];
+        let scale = |k: usize, j: usize| model.code_scale[k] * model.scale[j];
+        let encoder = || Weights::new(columns, components, |j, k| loading(k, j) / scale(k, j));
+        let decoder = || Weights::new(components, columns, |k, j| loading(k, j) * scale(k, j));
+        Self {
+            output,
+            mean: model.mean.to_vec(),
+            components,
+            encoder: (output != Output::Decoded).then(encoder),
+            decoder: (output != Output::Codes).then(decoder),
+        }
+    }
+
+    fn run<T: Float>(&self, input: ArrayView2<'_, T>, result: ArrayViewMut2<'_, T>) -> Result<()> {
+        let width = result.ncols();
+        let result = result.into_slice().expect("results are row-major");
+        let task_rows = ((1 << 16) / self.mean.len()).max(1).next_multiple_of(8 * TILE_ROWS);
+        let tasks = result.par_chunks_mut(task_rows * width).enumerate();
+        let failure = tasks.find_map_first(|(task, result)| {
+            let first_row = task * task_rows;
+            let rows = first_row..first_row + result.len() / width;
+            let block = Rows::new(input, rows, 0..input.ncols());
+            dispatch!(Level::new(), simd => self.run_block(simd, &block, result, width))
+                .map(|row| self.blame(block.row(row), first_row + row))
+        });
+        failure.map_or(Ok(()), Err)
+    }
+
+    /// Returns the first row whose result is not finite. Any bad cell makes it so.
+    #[inline(always)]
+    fn run_block<S: Simd, T: Float>(
+        &self,
+        simd: S,
+        block: &Rows<'_, T>,
+        result: &mut [T],
+        width: usize,
+    ) -> Option<usize> {
+        let mut centred = Tile::new(self.mean.len());
+        let mut codes = Tile::new(self.components);
+        let mut decoded = Tile::new(self.mean.len());
+
+        for (tile, result) in result.chunks_mut(TILE_ROWS * width).enumerate() {
+            for row in 0..result.len() / width {
+                let cells = block.row(tile * TILE_ROWS + row);
+                match self.encoder {
+                    Some(_) => combine(centred.row_mut(row), cells, &self.mean, |x, mean| x - mean),
+                    None => convert(codes.row_mut(row), cells),
+                }
+            }
+            if let Some(encoder) = &self.encoder {
+                encoder.multiply(simd, &centred, &mut codes);
+            }
+            if let Some(decoder) = &self.decoder {
+                decoder.multiply(simd, &codes, &mut decoded);
+            }
+            for (row, result) in result.chunks_mut(width).enumerate() {
+                let (centred, decoded) = (centred.row(row), decoded.row(row));
+                match self.output {
+                    Output::Codes => convert(result, codes.row(row)),
+                    Output::Decoded | Output::Reconstruction => {
+                        combine(result, decoded, &self.mean, |x, mean| x + mean);
+                    }
+                    Output::Errors => result[0] = T::narrow(squared_distance(centred, decoded)),
+                    Output::ColumnErrors => {
+                        combine(result, centred, decoded, |a, b| (a - b).powi(2))
+                    }
+                }
+            }
+        }
+        // Without an early exit, this check is vectorised.
+        if result.iter().fold(true, |finite, cell| finite & cell.is_finite()) {
+            return None;
+        }
+        result.iter().position(|cell| !cell.is_finite()).map(|cell| cell / width)
+    }
+
+    /// Names the cell that spoilt a row: the first that is not finite, or else the largest.
+    fn blame<T: Float>(&self, cells: &[T], row: usize) -> Error {
+        let size = |j: &usize| cells[*j].widen().abs();
+        let largest = || (0..cells.len()).max_by(|a, b| size(a).total_cmp(&size(b)));
+        let column = cells.iter().position(|cell| !cell.is_finite()).or_else(largest).unwrap_or(0);
+        let what = if self.output == Output::Decoded { "the codes" } else { "the data" };
+        Error::bad_cell(what, cells[column].widen(), row, column)
+    }
+}
+
+#[inline(always)]
+fn convert<A: Float, R: Float>(result: &mut [R], cells: &[A]) {
+    for (result, cell) in result.iter_mut().zip(cells) {
+        *result = R::narrow(cell.widen());
+    }
+}
+
+#[inline(always)]
+fn combine<A: Float, R: Float>(result: &mut [R], a: &[A], b: &[f64], f: impl Fn(f64, f64) -> f64) {
+    for ((result, a), &b) in result.iter_mut().zip(a).zip(b) {
+        *result = R::narrow(f(a.widen(), b));
+    }
+}
+
+#[inline(always)]
+fn squared_distance(a: &[f64], b: &[f64]) -> f64 {
+    let mut sums = [0.0; LANES];
+    for (a, b) in a.as_chunks::<LANES>().0.iter().zip(b.as_chunks::<LANES>().0) {
+        for lane in 0..LANES {
+            sums[lane] += (a[lane] - b[lane]).powi(2);
+        }
+    }
+    sums.iter().sum()
+}
+
+/// [`TILE_ROWS`] rows, each padded with zeros to whole vectors.
+struct Tile {
+    cells: Vec<f64>,
+    width: usize,
+}
+
+impl Tile {
+    fn new(width: usize) -> Self {
+        let width = width.next_multiple_of(LANES);
+        Self { cells: vec![0.0; TILE_ROWS * width], width }
+    }
+
+    #[inline(always)]
+    fn row(&self, row: usize) -> &[f64] {
+        &self.cells[row * self.width..][..self.width]
+    }
+
+    #[inline(always)]
+    fn row_mut(&mut self, row: usize) -> &mut [f64] {
+        &mut self.cells[row * self.width..][..self.width]
+    }
+}
+
+/// An inputs × outputs matrix, in panels of [`LANES`] outputs.
+struct Weights {
+    panels: Vec<[f64; LANES]>,
+    inputs: usize,
+}
+
+impl Weights {
+    fn new(inputs: usize, outputs: usize, weight: impl Fn(usize, usize) -> f64) -> Self {
+        let mut panels = vec![[0.0; LANES]; inputs * outputs.div_ceil(LANES)];
+        for output in 0..outputs {
+            let panel = &mut panels[output / LANES * inputs..][..inputs];
+            for (input, weights) in panel.iter_mut().enumerate() {
+                weights[output % LANES] = weight(input, output);
+            }
+        }
+        Self { panels, inputs }
+    }
+
+    #[inline(always)]
+    fn multiply<S: Simd>(&self, simd: S, input: &Tile, output: &mut Tile) {
+        for (index, panel) in self.panels.chunks_exact(self.inputs).enumerate() {
+            let rows: [&[f64]; TILE_ROWS] = std::array::from_fn(|r| &input.row(r)[..panel.len()]);
+            let mut sums = [f64x8::splat(simd, 0.0); TILE_ROWS];
+            for (i, weights) in panel.iter().enumerate() {
+                let weights = f64x8::from_slice(simd, weights);
+                for row in 0..TILE_ROWS {
+                    sums[row] = f64x8::splat(simd, rows[row][i]).mul_add(weights, sums[row]);
+                }
+            }
+            for (row, sum) in sums.into_iter().enumerate() {
+                sum.store_slice(&mut output.row_mut(row)[index * LANES..][..LANES]);
+            }
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! The fitted model.
+
+use std::fmt;
+
+use ndarray::{Array1, Array2, ArrayRef2, ArrayView1, ArrayView2, Axis};
+
+use super::inference::{self, Output};
+use crate::error::check_shape;
+use crate::{Float, Result};
+
+/// k components of d columns, fitted by [`Pca`](crate::Pca) or
+/// [`LinearAutoencoder`](crate::LinearAutoencoder).
+///
+/// A row's result has the same bits whether it comes alone or in a batch. Every method that takes
+/// data refuses the wrong number of columns, NaN, infinity, and a result too large for `T`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PcaModel {
+    // code = ((x − mean) / scale) · componentsᵀ / code_scale
+    pub(crate) mean: Array1<f64>,
+    pub(crate) scale: Array1<f64>,
+    pub(crate) components: Array2<f64>,
+    pub(crate) code_scale: Array1<f64>,
+
+    pub(crate) variance: Array1<f64>,
+    pub(crate) variance_ratio: Array1<f64>,
+    pub(crate) constant_columns: Vec<usize>,
+    pub(crate) rows: usize,
+    pub(crate) centred: bool,
+    pub(crate) standardized: bool,
+    pub(crate) whitened: bool,
+}
+
+impl PcaModel {
+    /// The components, k × d: orthonormal rows by falling variance, each with its largest loading
+    /// positive.
+    pub fn components(&self) -> ArrayView2<'_, f64> {
+        self.components.view()
+    }
+
+    /// The variance along each of the k components, over n − 1. It is 0 where it is within rounding
+    /// of that, and in standardised units if the columns were standardised.
+    pub fn explained_variance(&self) -> ArrayView1<'_, f64> {
+        self.variance.view()
+    }
+
+    /// Each of the k components' share of the data's whole variance; 0 if there is none.
+    pub fn explained_variance_ratio(&self) -> ArrayView1<'_, f64> {
+        self.variance_ratio.view()
+    }
+
+    /// What is subtracted from the d columns: their means, or zeros in a linear autoencoder.
+    pub fn mean(&self) -> ArrayView1<'_, f64> {
+        self.mean.view()
+    }
+
+    /// What the d columns are divided by: their standard deviations if standardised, or ones.
+    pub fn scale(&self) -> ArrayView1<'_, f64> {
+        self.scale.view()
+    }
+
+    /// The columns that had one value in all training rows.
+    pub fn constant_columns(&self) -> &[usize] {
+        &self.constant_columns
+    }
+
+    /// Compresses rows × d to codes, rows × k.
+    pub fn encode<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Array2<T>> {
+        self.apply(x, Output::Codes)
+    }
+
+    /// Expands codes, rows × k, to rows × d in the data's units.
+    pub fn decode<T: Float>(&self, codes: &ArrayRef2<T>) -> Result<Array2<T>> {
+        self.apply(codes, Output::Decoded)
+    }
+
+    /// Encodes and decodes rows × d.
+    pub fn reconstruct<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Array2<T>> {
+        self.apply(x, Output::Reconstruction)
+    }
+
+    /// Each row's squared distance from its reconstruction, in the data's units.
+    pub fn errors<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Array1<T>> {
+        Ok(self.apply(x, Output::Errors)?.remove_axis(Axis(1)))
+    }
+
+    /// Each cell's squared error, rows × d. A row of these sums to its entry in
+    /// [`errors`](Self::errors).
+    pub fn column_errors<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Array2<T>> {
+        self.apply(x, Output::ColumnErrors)
+    }
+
+    fn apply<T: Float>(&self, input: &ArrayRef2<T>, output: Output) -> Result<Array2<T>> {
+        let (components, columns) = self.components.dim();
+        let (what, input_width, output_width) = match output {
+            Output::Codes => ("columns", columns, components),
+            Output::Decoded => ("columns of codes", components, columns),
+            Output::Reconstruction | Output::ColumnErrors => ("columns", columns, columns),
+            Output::Errors => ("columns", columns, 1),
+        };
+        check_shape(what, input_width, input.ncols())?;
+        let mut result = Array2::zeros((input.nrows(), output_width));
+        inference::run(self, output, T::table(input.view()), T::table_mut(result.view_mut()))?;
+        Ok(result)
+    }
+}
+
+impl fmt::Display for PcaModel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const MOST_LISTED: usize = 10;
+
+        let (components, columns) = self.components.dim();
+        let method = if self.centred { "PCA" } else { "Linear autoencoder" };
+        write!(f, "{method} {columns} → {components}, fitted on {} rows", self.rows)?;
+        if self.standardized {
+            write!(f, ", standardised")?;
+        }
+        if self.whitened {
+            write!(f, ", whitened")?;
+        }
+        let whole = if self.centred { "variance" } else { "sum of squares" };
+        write!(f, "\nkeeps {:.1}% of the {whole}", 100.0 * self.variance_ratio.sum())?;
+
+        for (index, column) in self.constant_columns.iter().take(MOST_LISTED).enumerate() {
+            write!(f, "{}{column}", if index == 0 { "\nconstant columns: " } else { ", " })?;
+        }
+        match self.constant_columns.len().saturating_sub(MOST_LISTED) {
+            0 => Ok(()),
+            more => write!(f, " and {more} more"),
+        }
+    }
+}

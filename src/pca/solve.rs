@@ -1,0 +1,151 @@
+//! Choosing a solver, and making a model of its answer.
+
+use std::ops::ControlFlow::{Break, Continue};
+
+use ndarray::{Array1, Array2};
+
+use super::algebra::{Real, reciprocal};
+use super::batches::{Source, WIDEST_COVARIANCE, batch_rows, read_batches};
+use super::covariance::Covariance;
+use super::eigen::Eigen;
+use super::frame::Frame;
+use super::{Keep, Pca, PcaModel, gram, iterative};
+use crate::data::Table;
+use crate::{Chunks, Error, Result};
+
+pub fn fit_table(options: &Pca, table: Table<'_>) -> Result<PcaModel> {
+    let (rows, columns) = (table.rows(), table.columns());
+    options.keep.check_range()?;
+    options.keep.check_data(rows, columns)?;
+
+    let (frame, eigen) = if columns <= rows && square_pays(columns, options.keep) {
+        let mut covariance = Covariance::new(columns);
+        covariance.add(table)?;
+        covariance.solve(options)?
+    } else {
+        solve_by_rereading(options, Source::Memory(table), columns, is_single(table))?
+    };
+    model(options, frame, eigen)
+}
+
+pub fn fit_chunks(options: &Pca, chunks: &mut dyn Chunks) -> Result<PcaModel> {
+    /// What the first batch shows the data to be.
+    enum Data {
+        Empty,
+        Small(Box<PcaModel>),
+        Tall(Covariance),
+        Wide { columns: usize, single: bool },
+    }
+
+    options.keep.check_range()?;
+    let mut data = Data::Empty;
+    read_batches(chunks, &mut |batch| {
+        let columns = batch.columns();
+        if let Data::Empty = data {
+            data = if batch.rows() < batch_rows(columns) {
+                Data::Small(Box::new(fit_table(options, batch)?))
+            } else if columns <= WIDEST_COVARIANCE {
+                Data::Tall(Covariance::new(columns))
+            } else {
+                Data::Wide { columns, single: is_single(batch) }
+            };
+        }
+        match &mut data {
+            Data::Tall(covariance) => covariance.add(batch).map(Continue),
+            _ => Ok(Break(())),
+        }
+    })?;
+
+    let (frame, eigen) = match data {
+        Data::Empty => return fit_table(options, Table::F64(Array2::zeros((0, 0)).view())),
+        Data::Small(model) => return Ok(*model),
+        Data::Tall(covariance) => covariance.solve(options)?,
+        Data::Wide { columns, single } => {
+            let source = Source::Chunks { chunks, rows: None, columns };
+            solve_by_rereading(options, source, columns, single)?
+        }
+    };
+    model(options, frame, eigen)
+}
+
+fn is_single(table: Table<'_>) -> bool {
+    matches!(table, Table::F32(_))
+}
+
+/// Whether forming a matrix of `side` × `side` is likely to be quicker than iterating. For each
+/// cell of the data the first costs `side` operations, and a step of the second four a vector.
+fn square_pays(side: usize, keep: Keep) -> bool {
+    match keep {
+        Keep::Count(count) => side <= (64 * iterative::block_width(count)).max(1280),
+        Keep::Share(_) => side <= WIDEST_COVARIANCE,
+    }
+}
+
+/// Runs the Gram or the iterative solver, on data that is `f32` if `single`.
+fn solve_by_rereading(
+    options: &Pca,
+    mut source: Source<'_, '_>,
+    columns: usize,
+    single: bool,
+) -> Result<(Frame, Eigen)> {
+    fn solve<P: Real>(source: &mut Source<'_, '_>, frame: &Frame, keep: Keep) -> Result<Eigen> {
+        match source {
+            Source::Memory(x) if square_pays(x.rows(), keep) => gram::solve::<P>(*x, frame, keep),
+            _ => iterative::solve::<P>(source, frame, keep),
+        }
+    }
+
+    let frame = Frame::measure(options, &mut source, columns)?;
+    if single {
+        // These solvers round in proportion to the largest eigenvalue, so `f32` will not do for
+        // far smaller ones. Centring leaves the last of all at zero in any precision.
+        let eigen = solve::<f32>(&mut source, &frame, options.keep)?;
+        let mut resolved =
+            eigen.values.iter().take(frame.summary.rows - usize::from(options.centre));
+        if resolved.all(|&value| value >= 1e-4 * eigen.values[0]) {
+            return Ok((frame, eigen));
+        }
+    }
+    let eigen = solve::<f64>(&mut source, &frame, options.keep)?;
+    Ok((frame, eigen))
+}
+
+fn model(options: &Pca, frame: Frame, eigen: Eigen) -> Result<PcaModel> {
+    let Frame { summary, scale, unit, total, .. } = frame;
+    let values = Array1::from(eigen.values);
+    let deviations = values.mapv(|value| (value / (summary.rows - 1) as f64).sqrt() * unit);
+    let variance = deviations.pow2();
+    if !variance[0].is_finite() {
+        return Err(Error::VarianceOverflow { deviation: deviations[0] });
+    }
+
+    let divisor = |deviation: f64| {
+        let usable = [deviation, deviations[0]].into_iter().find(|&d| d >= f64::MIN_POSITIVE);
+        usable.filter(|_| options.whiten).unwrap_or(1.0)
+    };
+    let signs: Vec<f64> = (0..values.len()).map(|k| sign(eigen.vectors.col_as_slice(k))).collect();
+    let shape = (values.len(), scale.len());
+    Ok(PcaModel {
+        mean: summary
+            .columns()
+            .map(|j| if options.centre { summary.mean(j) } else { 0.0 })
+            .collect(),
+        scale: scale.into(),
+        components: Array2::from_shape_fn(shape, |(k, j)| signs[k] * eigen.vectors[(j, k)]),
+        code_scale: deviations.mapv(divisor),
+        variance,
+        variance_ratio: values.mapv(|value| (value * reciprocal(total)).min(1.0)),
+        constant_columns: summary.columns().filter(|&j| summary.range(j) == 0.0).collect(),
+        rows: summary.rows,
+        centred: options.centre,
+        standardized: options.standardize,
+        whitened: options.whiten,
+    })
+}
+
+/// The sign of the largest loading: of the first, where they tie to the rounding of `f32` data.
+fn sign(loadings: &[f64]) -> f64 {
+    let largest = loadings.iter().fold(0.0, |largest, loading| loading.abs().max(largest));
+    let first = loadings.iter().find(|loading| loading.abs() >= largest * (1.0 - 1e-5));
+    first.map_or(1.0, |loading| loading.signum())
+}
