@@ -1,0 +1,83 @@
+//! Bad options and bad data.
+
+use layerwise::{Error, LinearAutoencoder, Pca};
+use ndarray::{Array2, array};
+
+use super::gaussian;
+
+#[test]
+fn options_out_of_range() {
+    let x = gaussian(5, 3, 1);
+    let shares = [0.0, -0.5, 1.01, f64::NAN].map(Pca::keep_variance);
+    for pca in shares.into_iter().chain([Pca::new(0)]) {
+        assert!(matches!(pca.fit(&x), Err(Error::InvalidOption { .. })), "{pca:?}");
+    }
+}
+
+#[test]
+fn more_components_than_the_data_allows() {
+    let error = Pca::new(4).fit(&gaussian(5, 3, 1)).unwrap_err();
+    assert_eq!(
+        error.to_string(),
+        "4 components were asked for, but 5 rows of 3 columns have at most 3"
+    );
+    for k in [4, usize::MAX] {
+        let result = LinearAutoencoder::new(k).fit(&gaussian(3, 5, 1));
+        assert!(matches!(result, Err(Error::TooManyComponents { rows: 3, columns: 5, .. })));
+    }
+}
+
+#[test]
+fn too_little_data() {
+    let fit = |shape| Pca::new(1).fit(&Array2::<f32>::zeros(shape));
+    assert!(matches!(fit((0, 3)), Err(Error::TooFewRows { needed: 2, found: 0, .. })));
+    assert!(matches!(fit((1, 3)), Err(Error::TooFewRows { needed: 2, found: 1, .. })));
+    assert!(matches!(fit((3, 0)), Err(Error::NoColumns)));
+}
+
+#[test]
+fn the_first_bad_cell_is_named_when_fitting() {
+    for (rows, columns) in [(5000, 6), (6, 5000)] {
+        let fit_with = |value| {
+            let mut x = gaussian(rows, columns, 2);
+            x[[3, 4]] = value;
+            x[[rows - 1, 0]] = value;
+            Pca::new(2).fit(&x).unwrap_err()
+        };
+        assert!(matches!(fit_with(f64::NAN), Error::NotANumber { row: 3, column: 4, .. }));
+        assert!(matches!(fit_with(-f64::INFINITY), Error::Infinite { row: 3, column: 4, .. }));
+        assert!(matches!(fit_with(f64::MAX), Error::TooLarge { row: 3, column: 4, .. }));
+        assert!(matches!(fit_with(1e200), Error::VarianceOverflow { .. }));
+    }
+}
+
+#[test]
+fn the_first_bad_cell_is_named_when_applying() {
+    let mut x = gaussian(40_000, 4, 3);
+    // No component uses a constant column, yet a bad cell there must be noticed.
+    x.column_mut(2).fill(1.0);
+    let model = Pca::new(2).fit(&x).unwrap();
+    x[[20_001, 2]] = f64::NAN;
+    x[[39_000, 0]] = f64::INFINITY;
+    let errors = [
+        model.encode(&x).unwrap_err(),
+        model.reconstruct(&x).unwrap_err(),
+        model.errors(&x).unwrap_err(),
+        model.column_errors(&x).unwrap_err(),
+    ];
+    for error in errors {
+        assert!(matches!(error, Error::NotANumber { row: 20_001, column: 2, .. }), "{error}");
+    }
+    let infinite = model.decode(&array![[0.0, f32::INFINITY]]);
+    assert!(matches!(infinite, Err(Error::Infinite { what: "the codes", row: 0, column: 1 })));
+    let overflowing = model.errors(&array![[0.0, 0.0, 1e30f32, 0.0]]);
+    assert!(matches!(overflowing, Err(Error::TooLarge { row: 0, column: 2, .. })));
+}
+
+#[test]
+fn the_wrong_number_of_columns() {
+    let model = Pca::new(2).fit(&gaussian(9, 4, 4)).unwrap();
+    let x = gaussian(1, 3, 5);
+    assert!(matches!(model.encode(&x), Err(Error::Shape { expected: 4, found: 3, .. })));
+    assert!(matches!(model.decode(&x), Err(Error::Shape { expected: 2, found: 3, .. })));
+}
