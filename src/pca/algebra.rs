@@ -1,5 +1,7 @@
 //! Matrix products and orthogonalisation, cut into tasks by shape alone.
 
+use std::sync::{Mutex, PoisonError};
+
 use faer::linalg::matmul::{matmul, triangular};
 use faer::prelude::{Reborrow, ReborrowMut};
 use faer::traits::RealField;
@@ -63,15 +65,9 @@ pub fn add_product<P: Real>(sum: MatMut<'_, P>, factor: f64, a: MatRef<'_, P>, b
     );
 }
 
-/// The lower triangle of `a · aᵀ`, with zeros above it.
-pub fn lower_square<P: Real>(a: MatRef<'_, P>) -> Mat<P> {
-    let mut square = Mat::zeros(a.nrows(), a.nrows());
-    write_lower_square(square.as_mut(), a);
-    square
-}
-
-fn write_lower_square<P: Real>(square: MatMut<'_, P>, a: MatRef<'_, P>) {
-    const TASK_SIDE: usize = 512;
+/// Writes the lower triangle of `a · aᵀ`, and leaves the rest of `square` alone.
+pub fn write_lower_square<P: Real>(square: MatMut<'_, P>, a: MatRef<'_, P>) {
+    const TASK_SIDE: usize = 1024;
 
     if a.nrows() <= TASK_SIDE {
         return triangular::matmul(
@@ -88,11 +84,37 @@ fn write_lower_square<P: Real>(square: MatMut<'_, P>, a: MatRef<'_, P>) {
     }
     let middle = half(a.nrows());
     let (upper, lower) = a.split_at_row(middle);
-    let (first, _, between, second) = square.split_at_mut(middle, middle);
+    let (first, _, mut between, second) = square.split_at_mut(middle, middle);
+    between.fill(P::narrow(0.0));
     rayon::join(
         || add_product(between, 1.0, lower, upper.transpose()),
         || rayon::join(|| write_lower_square(first, upper), || write_lower_square(second, lower)),
     );
+}
+
+/// Room to square blocks in. Fresh memory for each would cost a page fault every few rows.
+pub struct Workspace<P> {
+    pub block: Mat<P>,
+    pub square: Mat<P>,
+}
+
+/// Lends out workspaces, and makes only as many as are in use at once.
+pub struct Workspaces<P>(Mutex<Vec<Workspace<P>>>);
+
+impl<P: Real> Workspaces<P> {
+    pub fn new() -> Self {
+        Self(Mutex::default())
+    }
+
+    /// Every call must ask for a square of the same `side`.
+    pub fn with(&self, side: usize, work: impl FnOnce(&mut Workspace<P>)) {
+        let idle = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let lent = idle().pop();
+        let mut workspace =
+            lent.unwrap_or_else(|| Workspace { block: Mat::new(), square: Mat::zeros(side, side) });
+        work(&mut workspace);
+        idle().push(workspace);
+    }
 }
 
 /// About half, in whole vectors.

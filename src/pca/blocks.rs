@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, f64x8};
 use ndarray::{Array2, ArrayView2, Axis, CowArray, Ix2, s};
 use rayon::prelude::*;
 
@@ -11,27 +12,30 @@ use crate::{Float, Result};
 /// The most terms that one product sums, which bounds its rounding in `f32`.
 pub const BLOCK: usize = 1024;
 
-/// Starts the lanes: partial results of about `cells` numbers each, which threads fill separately.
+/// The numbers in a vector.
+pub const LANES: usize = 8;
+
+/// Starts partial results of about `cells` numbers each, which threads fill separately.
 ///
 /// Their number depends on their size and not on the threads, so that sums keep their order.
-pub fn lanes<S>(cells: usize, start: impl FnMut() -> S) -> Vec<S> {
+pub fn partials<S>(cells: usize, start: impl FnMut() -> S) -> Vec<S> {
     let affordable = ((1 << 22) / cells.max(1)).clamp(1, 16);
     std::iter::repeat_with(start).take(1 << affordable.ilog2()).collect()
 }
 
-/// Shares `0..length` between lanes, and visits each share in even blocks of at most `block`.
+/// Shares `0..length` between partial results, and visits each share in even blocks of at most `block`.
 ///
 /// Returns the error of the earliest block that fails.
-pub fn fill_lanes<S: Send>(
-    lanes: &mut [S],
+pub fn fill_partials<S: Send>(
+    partials: &mut [S],
     length: usize,
     block: usize,
     visit: impl Fn(&mut S, Range<usize>) -> Result<()> + Sync,
 ) -> Result<()> {
-    let used = (length / block).next_power_of_two().min(lanes.len());
+    let used = (length / block).next_power_of_two().min(partials.len());
     let shares: Vec<_> = even_parts(0..length, used).collect();
-    let outcomes: Vec<Result<()>> = (lanes.par_iter_mut().zip(shares).with_max_len(1))
-        .map(|(lane, share)| blocks(share, block).try_for_each(|block| visit(lane, block)))
+    let outcomes: Vec<Result<()>> = (partials.par_iter_mut().zip(shares).with_max_len(1))
+        .map(|(partial, share)| blocks(share, block).try_for_each(|block| visit(partial, block)))
         .collect();
     outcomes.into_iter().collect()
 }
@@ -81,6 +85,45 @@ impl<'a, T: Float> Rows<'a, T> {
     #[inline(always)]
     pub fn iter(&self) -> impl Iterator<Item = &[T]> {
         (0..self.0.nrows()).map(|index| self.row(index))
+    }
+}
+
+/// Where the vectors that cover a row start. The last overlaps the one before it, which is quicker
+/// than a scalar tail.
+#[inline(always)]
+pub fn vector_starts(columns: usize) -> impl Iterator<Item = usize> {
+    (0..columns.div_ceil(LANES))
+        .map(move |index| (index * LANES).min(columns.saturating_sub(LANES)))
+}
+
+/// The cells from `start` on as a vector, padded with zeros if the row is shorter than one.
+#[inline(always)]
+pub fn vector<S: Simd, T: Float>(simd: S, row: &[T], start: usize) -> f64x8<S> {
+    let mut lanes = [0.0; LANES];
+    if row.len() >= LANES {
+        for (lane, cell) in lanes.iter_mut().zip(&row[start..][..LANES]) {
+            *lane = cell.widen();
+        }
+    } else {
+        for (j, lane) in lanes.iter_mut().enumerate() {
+            *lane = row.get(j).map_or(0.0, |cell| cell.widen());
+        }
+    }
+    f64x8::from_slice(simd, &lanes)
+}
+
+/// The inverse of [`vector`].
+#[inline(always)]
+pub fn store<S: Simd, T: Float>(vector: f64x8<S>, row: &mut [T], start: usize) {
+    let lanes: [f64; LANES] = vector.into();
+    if row.len() >= LANES {
+        for (cell, lane) in row[start..][..LANES].iter_mut().zip(lanes) {
+            *cell = T::narrow(lane);
+        }
+    } else {
+        for (cell, lane) in row.iter_mut().zip(lanes) {
+            *cell = T::narrow(lane);
+        }
     }
 }
 

@@ -4,47 +4,46 @@ use faer::Mat;
 use ndarray::ArrayView2;
 
 use super::Pca;
-use super::algebra::{Real, lower_square, reciprocal};
-use super::blocks::{BLOCK, Rows, fill_lanes, lanes, vectorized};
+use super::algebra::{Real, Workspace, Workspaces, reciprocal, write_lower_square};
+use super::blocks::{BLOCK, Rows, fill_partials, partials, vectorized};
 use super::eigen::{Eigen, dense_eigen};
 use super::frame::{Frame, Shift};
 use super::summary::Summary;
 use crate::Result;
-use crate::data::{Table, with_view};
+use crate::data::Table;
 
 /// A covariance matrix in the making.
 pub struct Covariance {
-    lanes: Vec<Option<Scatter<f64>>>,
+    partials: Vec<Option<Scatter>>,
+    singles: Workspaces<f32>,
+    doubles: Workspaces<f64>,
     /// That of the products so far.
     rounding: f64,
 }
 
 impl Covariance {
     pub fn new(columns: usize) -> Self {
-        Self { lanes: lanes(columns.saturating_mul(columns), || None), rounding: 0.0 }
+        Self {
+            partials: partials(columns.saturating_mul(columns), || None),
+            singles: Workspaces::new(),
+            doubles: Workspaces::new(),
+            rounding: 0.0,
+        }
     }
 
     /// Takes in more rows.
     pub fn add(&mut self, batch: Table<'_>) -> Result<()> {
-        with_view!(batch, x => self.add_view(x))
-    }
-
-    fn add_view<T: Real>(&mut self, x: ArrayView2<'_, T>) -> Result<()> {
-        self.rounding = T::ROUNDING;
-        fill_lanes(&mut self.lanes, x.nrows(), BLOCK, |lane, rows| {
-            let block = Scatter::of(&Rows::new(x, rows.clone(), 0..x.ncols()), rows.start)?;
-            match lane {
-                Some(scatter) => scatter.merge(&block),
-                None => *lane = Some(block.widen()),
-            }
-            Ok(())
-        })
+        self.rounding = match batch {
+            Table::F32(x) => add_rows(&mut self.partials, &self.singles, x).map(|()| f32::ROUNDING),
+            Table::F64(x) => add_rows(&mut self.partials, &self.doubles, x).map(|()| f64::ROUNDING),
+        }?;
+        Ok(())
     }
 
     /// Solves, once at least one row has been added.
     pub fn solve(self, options: &Pca) -> Result<(Frame, Eigen)> {
-        let merged = self.lanes.into_iter().flatten().reduce(|mut scatter, more| {
-            scatter.merge(&more);
+        let merged = self.partials.into_iter().flatten().reduce(|mut scatter, more| {
+            scatter.merge(&more.summary, &more.lower);
             scatter
         });
         let Scatter { summary, mut lower } = merged.expect("rows were added");
@@ -81,35 +80,45 @@ impl Covariance {
     }
 }
 
+fn add_rows<T: Real>(
+    partials: &mut [Option<Scatter>],
+    workspaces: &Workspaces<T>,
+    x: ArrayView2<'_, T>,
+) -> Result<()> {
+    fill_partials(partials, x.nrows(), BLOCK, |partial, range| {
+        let rows = Rows::new(x, range.clone(), 0..x.ncols());
+        let summary = Summary::of(&rows, range.start)?;
+        workspaces.with(x.ncols(), |Workspace { block, square }| {
+            Shift::by_range(&summary).load(&rows, 0, block);
+            write_lower_square(square.as_mut(), block.as_ref());
+            match partial {
+                Some(scatter) => scatter.merge(&summary, square),
+                None => *partial = Some(Scatter::new(summary, square)),
+            }
+        });
+        Ok(())
+    })
+}
+
 /// The sums of products of some rows' columns, after [`Shift::by_range`].
-struct Scatter<P> {
+struct Scatter {
     summary: Summary,
-    lower: Mat<P>,
+    lower: Mat<f64>,
 }
 
-impl<P: Real> Scatter<P> {
-    fn of(block: &Rows<'_, P>, first_row: usize) -> Result<Self> {
-        let summary = Summary::of(block, first_row)?;
-        let centred = Shift::by_range(&summary).load(block, 0);
-        Ok(Self { summary, lower: lower_square(centred.as_ref()) })
+impl Scatter {
+    fn new<P: Real>(summary: Summary, lower: &Mat<P>) -> Self {
+        Self { summary, lower: faer::zip!(lower).map(|faer::unzip!(cell)| cell.widen()) }
     }
 
-    fn widen(self) -> Scatter<f64> {
-        let lower = faer::zip!(&self.lower).map(|faer::unzip!(cell)| cell.widen());
-        Scatter { summary: self.summary, lower }
-    }
-}
-
-impl Scatter<f64> {
-    /// Adds the other's products and those of the gap between the means, in the joint ranges.
+    /// Adds other rows' products and those of the gap between the means, in the joint ranges.
     /// Nothing is subtracted, so nothing cancels.
-    fn merge<P: Real>(&mut self, other: &Scatter<P>) {
+    fn merge<P: Real>(&mut self, other: &Summary, products: &Mat<P>) {
         let ranges = |summary: &Summary| summary.columns().map(|j| summary.range(j)).collect();
-        let (mut ours, mut theirs): (Vec<f64>, Vec<f64>) =
-            (ranges(&self.summary), ranges(&other.summary));
-        let (our_rows, their_rows) = (self.summary.rows as f64, other.summary.rows as f64);
+        let (mut ours, mut theirs): (Vec<f64>, Vec<f64>) = (ranges(&self.summary), ranges(other));
+        let (our_rows, their_rows) = (self.summary.rows as f64, other.rows as f64);
         let weight = (our_rows * their_rows / (our_rows + their_rows)).sqrt();
-        let mut gap = self.summary.merge(&other.summary);
+        let mut gap = self.summary.merge(other);
         for j in self.summary.columns() {
             let factor = reciprocal(self.summary.range(j));
             ours[j] *= factor;
@@ -123,7 +132,7 @@ impl Scatter<f64> {
                 for j in self.summary.columns() {
                     let (our_j, their_j, gap_j) = (ours[j], theirs[j], gap[j]);
                     let sums = self.lower.col_as_slice_mut(j)[j..].iter_mut();
-                    let cells = sums.zip(&other.lower.col_as_slice(j)[j..]);
+                    let cells = sums.zip(&products.col_as_slice(j)[j..]);
                     let factors = ours[j..].iter().zip(&theirs[j..]).zip(&gap[j..]);
                     for ((sum, term), ((our_i, their_i), gap_i)) in cells.zip(factors) {
                         *sum =

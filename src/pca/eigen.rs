@@ -81,9 +81,10 @@ pub fn dense_eigen(mut matrix: Mat<f64>, keep: Keep, rounding: f64) -> Result<Ei
         let lanczos = Lanczos {
             count,
             block,
-            capacity: 4 * block,
+            capacity: (side / 8 / block).clamp(4, 12) * block,
             steps: 2 * side / block,
-            tolerance: 8.0 * rounding,
+            cheap_steps: true,
+            tolerance: 64.0 * rounding,
             rounding: f64::EPSILON,
         };
         let multiply = &mut |block: MatRef<'_, f64>| Ok(product(matrix.as_ref(), block));

@@ -3,12 +3,13 @@
 use std::ops::Range;
 
 use faer::Mat;
+use fearless_simd::{Level, Simd, dispatch};
 use ndarray::ArrayView2;
 
 use super::Pca;
 use super::algebra::{Real, reciprocal};
 use super::batches::Source;
-use super::blocks::{BLOCK, Rows, fill_lanes, lanes, vectorized};
+use super::blocks::{BLOCK, Rows, fill_partials, partials, store, vector, vector_starts};
 use super::summary::Summary;
 use crate::data::with_view;
 use crate::{Float, Result};
@@ -27,45 +28,50 @@ impl Shift {
         Self { origin: summary.origin.clone(), offset: summary.offset.clone(), factor }
     }
 
-    /// The shifted copy of a block that starts at `first_column`, transposed: columns × rows.
-    pub fn load<T: Float, P: Real>(&self, block: &Rows<'_, T>, first_column: usize) -> Mat<P> {
+    /// Writes the shifted transpose, columns × rows, of a block that starts at `first_column`.
+    pub fn load<T: Float, P: Real>(
+        &self,
+        block: &Rows<'_, T>,
+        first_column: usize,
+        into: &mut Mat<P>,
+    ) {
         let (rows, columns) = block.dim();
-        let [origin, offset, factor] =
-            [&self.origin, &self.offset, &self.factor].map(|all| &all[first_column..]);
-        let mut loaded = Mat::zeros(columns, rows);
-        vectorized(
-            #[inline(always)]
-            || {
-                for (index, row) in block.iter().enumerate() {
-                    shift_row(loaded.col_as_slice_mut(index), row, origin, offset, factor);
-                }
-            },
-        );
-        loaded
+        into.resize_with(columns, rows, |_, _| P::narrow(0.0));
+        dispatch!(Level::new(), simd => self.write(simd, block, first_column, into));
     }
 
-    /// Like [`load`](Self::load), for any part of a table.
+    #[inline(always)]
+    fn write<S: Simd, T: Float, P: Real>(
+        &self,
+        simd: S,
+        block: &Rows<'_, T>,
+        first_column: usize,
+        into: &mut Mat<P>,
+    ) {
+        let columns = into.nrows();
+        let origin = &self.origin[first_column..][..columns];
+        let offset = &self.offset[first_column..][..columns];
+        let factor = &self.factor[first_column..][..columns];
+        for (index, row) in block.iter().enumerate() {
+            let (row, shifted) = (&row[..columns], &mut into.col_as_slice_mut(index)[..columns]);
+            for at in vector_starts(columns) {
+                let centred =
+                    vector(simd, row, at) - vector(simd, origin, at) - vector(simd, offset, at);
+                store(centred * vector(simd, factor, at), shifted, at);
+            }
+        }
+    }
+
+    /// The shifted transpose, columns × rows, of any part of a table.
     pub fn tile<T: Float, P: Real>(
         &self,
         x: ArrayView2<'_, T>,
         rows: Range<usize>,
         columns: Range<usize>,
     ) -> Mat<P> {
-        self.load(&Rows::new(x, rows, columns.clone()), columns.start)
-    }
-}
-
-#[inline(always)]
-fn shift_row<T: Float, P: Real>(
-    shifted: &mut [P],
-    row: &[T],
-    origin: &[f64],
-    offset: &[f64],
-    factor: &[f64],
-) {
-    let cells = shifted.iter_mut().zip(row).zip(origin).zip(offset).zip(factor);
-    for ((((shifted, cell), origin), offset), factor) in cells {
-        *shifted = P::narrow((cell.widen() - origin - offset) * factor);
+        let mut tile = Mat::zeros(columns.len(), rows.len());
+        self.load(&Rows::new(x, rows, columns.clone()), columns.start, &mut tile);
+        tile
     }
 }
 
@@ -114,15 +120,15 @@ impl Frame {
     pub fn measure(options: &Pca, source: &mut Source<'_, '_>, columns: usize) -> Result<Self> {
         let block = ((1 << 18) / columns).clamp(32, BLOCK);
 
-        let mut summaries = lanes(4 * columns, || None::<Summary>);
+        let mut summaries = partials(4 * columns, || None::<Summary>);
         source.read(&mut |batch| {
-            fill_lanes(&mut summaries, batch.rows(), block, |lane, rows| {
+            fill_partials(&mut summaries, batch.rows(), block, |partial, rows| {
                 let start = rows.start;
                 let more =
                     with_view!(batch, x => Summary::of(&Rows::new(x, rows, 0..columns), start))?;
-                match lane {
+                match partial {
                     Some(summary) => drop(summary.merge(&more)),
-                    None => *lane = Some(more),
+                    None => *partial = Some(more),
                 }
                 Ok(())
             })
@@ -135,9 +141,9 @@ impl Frame {
         let summary = summary.expect("there are rows");
 
         let shift = Shift::by_range(&summary);
-        let mut squares = lanes(columns, || vec![0.0; columns]);
+        let mut squares = partials(columns, || vec![0.0; columns]);
         source.read(&mut |batch| {
-            fill_lanes(&mut squares, batch.rows(), block / 8, |sums, rows| {
+            fill_partials(&mut squares, batch.rows(), block / 8, |sums, rows| {
                 let tile: Mat<f64> = with_view!(batch, x => shift.tile(x, rows, 0..columns));
                 for row in 0..tile.ncols() {
                     let cells = sums.iter_mut().zip(tile.col_as_slice(row));
@@ -147,7 +153,7 @@ impl Frame {
             })
         })?;
         let squares: Vec<f64> =
-            (0..columns).map(|j| squares.iter().map(|lane| lane[j]).sum()).collect();
+            (0..columns).map(|j| squares.iter().map(|partial| partial[j]).sum()).collect();
         Ok(Self::new(options, summary, &squares))
     }
 }

@@ -6,8 +6,10 @@ use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::Keep;
-use super::algebra::{Real, add, lower_square, narrowed, orthonormalize};
-use super::blocks::{BLOCK, fill_lanes, lanes};
+use super::algebra::{
+    Real, Workspace, Workspaces, add, narrowed, orthonormalize, write_lower_square,
+};
+use super::blocks::{BLOCK, Rows, fill_partials, partials};
 use super::eigen::{Eigen, dense_eigen};
 use super::frame::Frame;
 use super::iterative::add_transposed_product;
@@ -17,11 +19,15 @@ use crate::data::{Table, with_view};
 /// Solves with products in `P`.
 pub fn solve<P: Real>(table: Table<'_>, frame: &Frame, keep: Keep) -> Result<Eigen> {
     let (rows, columns) = (table.rows(), table.columns());
-    let mut sums = lanes(rows.saturating_mul(rows), || None);
-    fill_lanes(&mut sums, columns, BLOCK, |sum, strip| {
-        let tile: Mat<P> = with_view!(table, x => frame.shift.tile(x, 0..rows, strip));
-        let sum = sum.get_or_insert_with(|| Mat::zeros(rows, rows));
-        add(sum.as_mut(), lower_square(tile.transpose()).as_ref());
+    let workspaces = Workspaces::<P>::new();
+    let mut sums = partials(rows.saturating_mul(rows), || None);
+    fill_partials(&mut sums, columns, BLOCK, |sum, strip| {
+        workspaces.with(rows, |Workspace { block, square }| {
+            let start = strip.start;
+            with_view!(table, x => frame.shift.load(&Rows::new(x, 0..rows, strip), start, block));
+            write_lower_square(square.as_mut(), block.transpose());
+            add(sum.get_or_insert_with(|| Mat::zeros(rows, rows)).as_mut(), square.as_ref());
+        });
         Ok(())
     })?;
     let mut gram = Mat::zeros(rows, rows);

@@ -9,13 +9,12 @@ use ndarray::{ArrayView2, ArrayViewMut2};
 use rayon::prelude::*;
 
 use super::PcaModel;
-use super::blocks::Rows;
+use super::blocks::{LANES, Rows};
 use crate::data::{Table, TableMut};
 use crate::{Error, Float, Result};
 
-/// The sums that a product holds in registers: this many rows, of this many outputs.
+/// The sums that a product holds in registers: a vector for each of this many rows.
 const TILE_ROWS: usize = 6;
-const LANES: usize = 8;
 
 /// What to compute.
 #[derive(Clone, Copy, PartialEq)]

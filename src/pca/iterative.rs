@@ -50,6 +50,7 @@ fn leading<P: Real>(source: &mut Source<'_, '_>, frame: &Frame, count: usize) ->
         block,
         capacity: 8 * block,
         steps: 1000,
+        cheap_steps: false,
         // An eigenvalue's error goes as the square of its residual.
         tolerance: if P::ROUNDING > f64::EPSILON { 1e-4 } else { 1e-10 },
         rounding: P::ROUNDING,

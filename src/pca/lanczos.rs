@@ -22,6 +22,8 @@ pub struct Lanczos {
     pub capacity: usize,
     /// Steps before giving up.
     pub steps: usize,
+    /// Whether to test for convergence only before restarts, because steps cost less than tests.
+    pub cheap_steps: bool,
     /// The largest ‖A·v − λ·v‖ / λ that is accepted.
     pub tolerance: f64,
     /// That of the products. No residual need be smaller than this share of the largest λ.
@@ -50,6 +52,11 @@ impl Lanczos {
             next = multiply(fresh.as_ref())?;
             let overlaps = project_out(basis.get(.., ..held), next.as_mut());
             projected.get_mut(old..held, ..held).copy_from(overlaps.transpose());
+            let full = held == side || (capacity < side && held + self.block > capacity);
+            if self.cheap_steps && !full {
+                continue;
+            }
+
             let Eigen { mut values, vectors } = Eigen::complete(projected.get(..held, ..held))?;
             let leading = |count| product(basis.get(.., ..held), vectors.get(.., ..count));
 
@@ -60,7 +67,7 @@ impl Lanczos {
                 return Ok(Some(Eigen { values, vectors: leading(self.count) }));
             }
 
-            if capacity < side && held + self.block > capacity {
+            if full {
                 let best = leading(capacity / 2);
                 held = best.ncols();
                 basis.get_mut(.., ..held).copy_from(best);

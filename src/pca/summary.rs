@@ -2,11 +2,17 @@
 
 use std::ops::Range;
 
-use super::blocks::{Rows, vectorized};
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, f64x8};
+
+use super::blocks::{Rows, store, vector, vector_starts};
 use crate::{Error, Float, Result};
 
 /// Beyond this, a block's sum could overflow.
 const LARGEST_CELL: f64 = 1e300;
+
+/// Rows observed together, so that the running values are loaded and stored less often.
+const GROUP: usize = 8;
 
 /// What is known about the columns after some rows.
 ///
@@ -24,17 +30,9 @@ pub struct Summary {
 impl Summary {
     /// Summarises a block of at least one row, and refuses its first bad cell.
     pub fn of<T: Float>(block: &Rows<'_, T>, first_row: usize) -> Result<Self> {
-        let (rows, columns) = block.dim();
+        let (rows, _) = block.dim();
         let origin: Vec<f64> = block.row(0).iter().map(|cell| cell.widen()).collect();
-        let (mut offset, mut low, mut high) = (vec![0.0; columns], origin.clone(), origin.clone());
-        vectorized(
-            #[inline(always)]
-            || {
-                for row in block.iter() {
-                    observe(row, &origin, &mut offset, &mut low, &mut high);
-                }
-            },
-        );
+        let [mut offset, low, high] = dispatch!(Level::new(), simd => scan(simd, block, &origin));
         offset.iter_mut().for_each(|sum| *sum /= rows as f64);
 
         let usable = |value: &f64| value.abs() <= LARGEST_CELL;
@@ -81,19 +79,37 @@ impl Summary {
     }
 }
 
+/// Each column's sum of distances from row 0, its lowest cell and its highest. NaN spoils the sum.
 #[inline(always)]
-fn observe<T: Float>(
-    row: &[T],
-    origin: &[f64],
-    sum: &mut [f64],
-    low: &mut [f64],
-    high: &mut [f64],
-) {
-    for ((((cell, origin), sum), low), high) in row.iter().zip(origin).zip(sum).zip(low).zip(high) {
-        let cell = cell.widen();
-        *sum += cell - origin;
-        // Unlike `min` and `max`, these are one instruction each. The sum catches NaN.
-        *low = if cell < *low { cell } else { *low };
-        *high = if cell > *high { cell } else { *high };
+fn scan<S: Simd, T: Float>(simd: S, block: &Rows<'_, T>, origin: &[f64]) -> [Vec<f64>; 3] {
+    let (rows, columns) = block.dim();
+    let mut running = Vec::with_capacity(vector_starts(columns).count());
+    for at in vector_starts(columns) {
+        let origin = vector(simd, origin, at);
+        running.push((at, origin, [f64x8::splat(simd, 0.0), origin, origin]));
     }
+
+    for first in (0..rows).step_by(GROUP) {
+        // Padding with row 0 changes nothing.
+        let mut group = [block.row(0); GROUP];
+        for (row, index) in group.iter_mut().zip(first..rows) {
+            *row = block.row(index);
+        }
+        for (at, origin, values) in &mut running {
+            let [mut sum, mut low, mut high] = *values;
+            for row in group {
+                let cells = vector(simd, &row[..columns], *at);
+                (sum, low, high) = (sum + (cells - *origin), low.min(cells), high.max(cells));
+            }
+            *values = [sum, low, high];
+        }
+    }
+
+    let mut results = [(); 3].map(|()| vec![0.0; columns]);
+    for (at, _, values) in running {
+        for (result, value) in results.iter_mut().zip(values) {
+            store(value, result, at);
+        }
+    }
+    results
 }
