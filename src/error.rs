@@ -45,7 +45,7 @@ pub enum Error {
 
     /// More components were asked for than the data has rows or columns.
     #[error(
-        "{components} components were asked for, but {rows} rows of {columns} columns have at most {}",
+        "{components} components asked for, but {rows} rows of {columns} columns have at most {}",
         rows.min(columns)
     )]
     TooManyComponents { components: usize, rows: usize, columns: usize },

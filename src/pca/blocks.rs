@@ -1,11 +1,11 @@
 //! Walking over a table in blocks: in parallel, in any layout, and at full vector width.
 
 use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
 
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, f64x8};
 use ndarray::{Array2, ArrayView2, Axis, CowArray, Ix2, s};
-use rayon::prelude::*;
 
 use crate::{Float, Result};
 
@@ -23,7 +23,7 @@ pub fn partials<S>(cells: usize, start: impl FnMut() -> S) -> Vec<S> {
     std::iter::repeat_with(start).take(1 << affordable.ilog2()).collect()
 }
 
-/// Shares `0..length` between partial results, and visits each share in even blocks of at most `block`.
+/// Shares `0..length` between partial results. Visits each share in blocks of at most `block`.
 ///
 /// Returns the error of the earliest block that fails.
 pub fn fill_partials<S: Send>(
@@ -33,10 +33,19 @@ pub fn fill_partials<S: Send>(
     visit: impl Fn(&mut S, Range<usize>) -> Result<()> + Sync,
 ) -> Result<()> {
     let used = (length / block).next_power_of_two().min(partials.len());
-    let shares: Vec<_> = even_parts(0..length, used).collect();
-    let outcomes: Vec<Result<()>> = (partials.par_iter_mut().zip(shares).with_max_len(1))
-        .map(|(partial, share)| blocks(share, block).try_for_each(|block| visit(partial, block)))
-        .collect();
+    let mut outcomes: Vec<Result<()>> = (0..used).map(|_| Ok(())).collect();
+    let tasks = Mutex::new(partials.iter_mut().zip(even_parts(0..length, used)).zip(&mut outcomes));
+    let next_task = || tasks.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let work = || {
+        while let Some(((partial, share), outcome)) = next_task() {
+            *outcome = blocks(share, block).try_for_each(|block| visit(partial, block));
+        }
+    };
+    // The calling thread works too: putting it to sleep would take as long as a small batch does.
+    rayon::in_place_scope(|scope| {
+        (1..used.min(rayon::current_num_threads())).for_each(|_| scope.spawn(|_| work()));
+        work();
+    });
     outcomes.into_iter().collect()
 }
 

@@ -73,15 +73,17 @@ impl Eigen {
 /// A few out of many are found much sooner by iteration. If that drags on, all are computed.
 pub fn dense_eigen(mut matrix: Mat<f64>, keep: Keep, rounding: f64) -> Result<Eigen> {
     let side = matrix.nrows();
+    // Twice the digits take twice the steps.
+    let fewest_blocks = if rounding > f64::EPSILON { 12 } else { 24 };
     if let Keep::Count(count) = keep
         && let block = count.next_multiple_of(8)
-        && side >= 12 * block
+        && side >= fewest_blocks * block
     {
         mirror(&mut matrix);
         let lanczos = Lanczos {
             count,
             block,
-            capacity: (side / 8 / block).clamp(4, 12) * block,
+            capacity: (side / 4 / block).clamp(4, 8) * block,
             steps: 2 * side / block,
             cheap_steps: true,
             tolerance: 64.0 * rounding,

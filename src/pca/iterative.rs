@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::Keep;
 use super::algebra::{Real, add, narrowed, product};
 use super::batches::Source;
-use super::blocks::blocks;
+use super::blocks::{BLOCK, blocks};
 use super::eigen::Eigen;
 use super::frame::{Frame, Shift};
 use super::lanczos::Lanczos;
@@ -18,7 +18,7 @@ use crate::{Error, Result};
 
 /// A tile of this size stays in a core's cache between being shifted and being multiplied.
 const TILE_ROWS: usize = 128;
-const TILE_COLUMNS: usize = 512;
+const TILE_COLUMNS: usize = BLOCK;
 
 /// The vectors multiplied in a step. Spare ones speed up convergence where eigenvalues are close.
 pub fn block_width(components: usize) -> usize {
@@ -75,10 +75,11 @@ fn leading<P: Real>(source: &mut Source<'_, '_>, frame: &Frame, count: usize) ->
 /// `X · vectors`, for the shifted table X.
 fn table_product<P: Real>(table: Table<'_>, shift: &Shift, vectors: MatRef<'_, P>) -> Mat<f64> {
     let mut result = Mat::zeros(table.rows(), vectors.ncols());
+    let transposed = vectors.transpose().to_owned();
     bands(result.as_mut(), TILE_ROWS).for_each(|(rows, mut sum)| {
         for columns in blocks(0..table.columns(), TILE_COLUMNS) {
             let tile: Mat<P> = with_view!(table, x => shift.tile(x, rows.clone(), columns.clone()));
-            let term = product(vectors.get(columns, ..).transpose(), tile.as_ref());
+            let term = product(transposed.get(.., columns), tile.as_ref());
             add(sum.as_mut(), term.transpose());
         }
     });

@@ -1,9 +1,9 @@
-//! Principal component analysis, and the linear autoencoder that it centres the data for.
+//! Principal component analysis and the linear autoencoder, which differ only in centring.
 //!
 //! `solve` picks one of three solvers: `covariance`, `gram` or `iterative`. Each sees the data a
 //! block at a time, centred and brought to about unit size in `f64`, so neither its offset nor its
-//! magnitude costs accuracy. Work is cut by shape alone and summed in order, so neither does the
-//! number of threads change a bit.
+//! magnitude costs accuracy. Work is cut by shape alone and summed in order, so the number of
+//! threads changes no bit of the result.
 
 mod algebra;
 mod batches;

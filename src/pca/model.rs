@@ -37,8 +37,8 @@ impl PcaModel {
         self.components.view()
     }
 
-    /// The variance along each of the k components, over n − 1. It is 0 where it is within rounding
-    /// of that, and in standardised units if the columns were standardised.
+    /// The variance along each of the k components, over n − 1. It is 0 if within rounding of that,
+    /// and in standardised units if the columns were standardised.
     pub fn explained_variance(&self) -> ArrayView1<'_, f64> {
         self.variance.view()
     }

@@ -17,10 +17,7 @@ fn options_out_of_range() {
 #[test]
 fn more_components_than_the_data_allows() {
     let error = Pca::new(4).fit(&gaussian(5, 3, 1)).unwrap_err();
-    assert_eq!(
-        error.to_string(),
-        "4 components were asked for, but 5 rows of 3 columns have at most 3"
-    );
+    assert_eq!(error.to_string(), "4 components asked for, but 5 rows of 3 columns have at most 3");
     for k in [4, usize::MAX] {
         let result = LinearAutoencoder::new(k).fit(&gaussian(3, 5, 1));
         assert!(matches!(result, Err(Error::TooManyComponents { rows: 3, columns: 5, .. })));

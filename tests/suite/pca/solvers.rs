@@ -69,13 +69,17 @@ fn repeated_and_missing_eigenvalues_are_found() {
 fn offset_and_magnitude_do_not_matter() {
     for (rows, columns) in [TALL, WIDE, LARGE] {
         // Whole numbers stay exact when moved or scaled by a power of two.
-        let x = (Planted::new(rows, columns, 5, |i| 1e6 / (1.0 + i)).x).round();
+        let x = Planted::new(rows, columns, 5, |i| 1e6 / (1.0 + i)).x.round();
         let pca = Pca::new(3).whiten(true);
         let expected = pca.fit(&x).unwrap();
+        let tiny = &x * 2f64.powi(-900);
+        let codes = pca.fit(&tiny).unwrap().encode(&tiny).unwrap();
+        assert_close(&codes, &expected.encode(&x).unwrap(), 1e-9);
+
         let variants = [
             (pca.fit(&(&x + 1e15)), 1e-9),
             (pca.fit(&(&x * 2f64.powi(480))), 1e-9),
-            (pca.fit(&(&x * 2f64.powi(-900))), 1e-9),
+            (pca.fit(&tiny), 1e-9),
             (pca.fit(&single(&(&x + 1e7))), 1e-5),
             (pca.fit(&single(&(&x * 2f64.powi(110)))), 1e-5),
             (pca.fit(&single(&(&x * 2f64.powi(-120)))), 1e-5),
