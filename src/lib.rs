@@ -11,6 +11,8 @@ mod network;
 mod pretrain;
 mod summary;
 mod training;
+#[cfg(feature = "pca")]
+mod pca;
 
 pub use autoencoder::{Autoencoder, AutoencoderModel};
 pub use data::{Chunks, Float, Scaling};
@@ -33,3 +35,5 @@ pub(crate) fn knob(name: &str, default: f64) -> f64 {
     });
     KNOBS.iter().find(|k| k.0 == name).map_or(default, |k| k.1)
 }
+#[cfg(feature = "pca")]
+pub use pca::{LinearAutoencoder, Pca, PcaModel};

@@ -1,0 +1,145 @@
+//! The solver for tall data: eigenvectors of the columns × columns covariance, from one pass.
+
+use faer::Mat;
+use ndarray::ArrayView2;
+
+use super::Pca;
+use super::algebra::{Real, Workspace, Workspaces, reciprocal, write_lower_square};
+use super::blocks::{BLOCK, Rows, fill_partials, partials, vectorized};
+use super::eigen::{Eigen, dense_eigen};
+use super::frame::{Frame, Shift};
+use super::summary::Summary;
+use crate::Result;
+use crate::data::Table;
+
+/// A covariance matrix in the making.
+pub struct Covariance {
+    partials: Vec<Option<Scatter>>,
+    singles: Workspaces<f32>,
+    doubles: Workspaces<f64>,
+    /// That of the products so far.
+    rounding: f64,
+}
+
+impl Covariance {
+    pub fn new(columns: usize) -> Self {
+        Self {
+            partials: partials(columns.saturating_mul(columns), || None),
+            singles: Workspaces::new(),
+            doubles: Workspaces::new(),
+            rounding: 0.0,
+        }
+    }
+
+    /// Takes in more rows.
+    pub fn add(&mut self, batch: Table<'_>) -> Result<()> {
+        self.rounding = match batch {
+            Table::F32(x) => add_rows(&mut self.partials, &self.singles, x).map(|()| f32::ROUNDING),
+            Table::F64(x) => add_rows(&mut self.partials, &self.doubles, x).map(|()| f64::ROUNDING),
+        }?;
+        Ok(())
+    }
+
+    /// Solves, once at least one row has been added.
+    pub fn solve(self, options: &Pca) -> Result<(Frame, Eigen)> {
+        let merged = self.partials.into_iter().flatten().reduce(|mut scatter, more| {
+            scatter.merge(&more.summary, &more.lower);
+            scatter
+        });
+        let Scatter { summary, mut lower } = merged.expect("rows were added");
+        let (rows, columns) = (summary.rows, summary.columns());
+        options.keep.check_data(rows, columns.len())?;
+
+        let squares: Vec<f64> = columns.clone().map(|j| lower[(j, j)]).collect();
+        let frame = Frame::new(options, summary, &squares);
+        let (summary, factor) = (&frame.summary, &frame.shift.factor);
+        let rescale: Vec<f64> = columns.clone().map(|j| summary.range(j) * factor[j]).collect();
+        // Without centring, the means go back in only now, where they cost no digits of `f32`.
+        let weight = if options.centre { 0.0 } else { (rows as f64).sqrt() };
+        let mean: Vec<f64> =
+            columns.clone().map(|j| weight * summary.mean(j) * factor[j]).collect();
+        for j in columns.clone() {
+            for (i, cell) in lower.col_as_slice_mut(j).iter_mut().enumerate().skip(j) {
+                *cell = *cell * rescale[i] * rescale[j] + mean[i] * mean[j];
+            }
+        }
+
+        let mut eigen = dense_eigen(lower, options.keep, self.rounding)?;
+        // Products round in proportion to their own two columns. So a component that lies among
+        // small columns is known well, even beside huge ones.
+        let noise = 8.0 * (columns.len() as f64).sqrt() * self.rounding;
+        eigen.zero_noise(|vector| {
+            noise
+                * columns
+                    .clone()
+                    .map(|j| squares[j] * (vector[j] * rescale[j]).powi(2))
+                    .sum::<f64>()
+        });
+        eigen.truncate(options.keep, frame.total);
+        Ok((frame, eigen))
+    }
+}
+
+fn add_rows<T: Real>(
+    partials: &mut [Option<Scatter>],
+    workspaces: &Workspaces<T>,
+    x: ArrayView2<'_, T>,
+) -> Result<()> {
+    fill_partials(partials, x.nrows(), BLOCK, |partial, range| {
+        let rows = Rows::new(x, range.clone(), 0..x.ncols());
+        let summary = Summary::of(&rows, range.start)?;
+        workspaces.with(x.ncols(), |Workspace { block, square }| {
+            Shift::by_range(&summary).load(&rows, 0, block);
+            write_lower_square(square.as_mut(), block.as_ref());
+            match partial {
+                Some(scatter) => scatter.merge(&summary, square),
+                None => *partial = Some(Scatter::new(summary, square)),
+            }
+        });
+        Ok(())
+    })
+}
+
+/// The sums of products of some rows' columns, after [`Shift::by_range`].
+struct Scatter {
+    summary: Summary,
+    lower: Mat<f64>,
+}
+
+impl Scatter {
+    fn new<P: Real>(summary: Summary, lower: &Mat<P>) -> Self {
+        Self { summary, lower: faer::zip!(lower).map(|faer::unzip!(cell)| cell.widen()) }
+    }
+
+    /// Adds other rows' products and those of the gap between the means, in the joint ranges.
+    /// Nothing is subtracted, so nothing cancels.
+    fn merge<P: Real>(&mut self, other: &Summary, products: &Mat<P>) {
+        let ranges = |summary: &Summary| summary.columns().map(|j| summary.range(j)).collect();
+        let (mut ours, mut theirs): (Vec<f64>, Vec<f64>) = (ranges(&self.summary), ranges(other));
+        let (our_rows, their_rows) = (self.summary.rows as f64, other.rows as f64);
+        let weight = (our_rows * their_rows / (our_rows + their_rows)).sqrt();
+        let mut gap = self.summary.merge(other);
+        for j in self.summary.columns() {
+            let factor = reciprocal(self.summary.range(j));
+            ours[j] *= factor;
+            theirs[j] *= factor;
+            gap[j] = gap[j] * factor * weight;
+        }
+
+        vectorized(
+            #[inline(always)]
+            || {
+                for j in self.summary.columns() {
+                    let (our_j, their_j, gap_j) = (ours[j], theirs[j], gap[j]);
+                    let sums = self.lower.col_as_slice_mut(j)[j..].iter_mut();
+                    let cells = sums.zip(&products.col_as_slice(j)[j..]);
+                    let factors = ours[j..].iter().zip(&theirs[j..]).zip(&gap[j..]);
+                    for ((sum, term), ((our_i, their_i), gap_i)) in cells.zip(factors) {
+                        *sum =
+                            *sum * our_i * our_j + term.widen() * their_i * their_j + gap_i * gap_j;
+                    }
+                }
+            },
+        );
+    }
+}
