@@ -8,11 +8,11 @@ mod error;
 mod finetune;
 mod kernels;
 mod network;
+#[cfg(feature = "pca")]
+mod pca;
 mod pretrain;
 mod summary;
 mod training;
-#[cfg(feature = "pca")]
-mod pca;
 
 pub use autoencoder::{Autoencoder, AutoencoderModel};
 pub use data::{Chunks, Float, Scaling};

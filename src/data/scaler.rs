@@ -81,7 +81,7 @@ impl Scaler {
 
     /// Fills `out` with all of `x`, scaled. NaN remains only in missing cells, if those are allowed.
     pub fn scale(&self, mut out: ViewMut<'_>, x: Table<'_>, what: &'static str) -> Result<()> {
-        self.gather(out.view_mut(), x, Pick::From(0), 0);
+        self.gather(out.view_mut(), x, Pick::All, 0);
         if sums::all_finite(out.view()) {
             return Ok(());
         }

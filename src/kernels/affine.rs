@@ -22,17 +22,7 @@ pub(crate) struct Affine<P> {
 #[derive(Clone, Copy)]
 pub(crate) enum Pick<'a> {
     Listed(&'a [u32]),
-    From(usize),
-}
-
-impl Pick<'_> {
-    #[inline(always)]
-    fn get(self, index: usize) -> Option<usize> {
-        match self {
-            Self::Listed(rows) => rows.get(index).map(|&row| row as usize),
-            Self::From(first) => Some(first + index),
-        }
-    }
+    All,
 }
 
 impl<P: Float> Affine<P> {
@@ -49,12 +39,12 @@ impl<P: Float> Affine<P> {
         let x = x.slice_axis_move(ndarray::Axis(1), (first_column..first_column + width).into());
         let rule = [&self.low, &self.high, &self.centre, &self.factor];
         let rule = rule.map(|values| &values[first_column..][..width]);
-        vectorized!(LINE, _simd => match width {
-            _ if x.strides()[1] != 1 => gather_cells(&mut out, x, rows, rule),
-            LINE.. => gather_runs::<T, P, LINE>(&mut out, x, rows, rule),
-            4.. => gather_runs::<T, P, 4>(&mut out, x, rows, rule),
-            _ => gather_cells(&mut out, x, rows, rule),
-        });
+        match rows {
+            Pick::All => gather_rows(&mut out, x, 0..x.nrows(), rule),
+            Pick::Listed(rows) => {
+                gather_rows(&mut out, x, rows.iter().map(|&row| row as usize), rule)
+            }
+        }
     }
 
     /// Writes `scaled` in the caller's units into the contiguous rows of `out`.
@@ -91,82 +81,59 @@ impl<P: Float> Affine<P> {
     }
 }
 
+fn gather_rows<T: Float, P: Float>(
+    out: &mut ViewMut<'_>,
+    x: ArrayView2<'_, T>,
+    rows: impl ExactSizeIterator<Item = usize> + Clone,
+    rule: [&[P]; 4],
+) {
+    assert!(rows.len() == out.rows() && x.ncols() == out.columns());
+    vectorized!(LINE, _simd => match x.ncols() {
+        LINE.. if x.strides()[1] == 1 => gather_runs::<T, P, LINE>(out, x, rows, rule),
+        4.. if x.strides()[1] == 1 => gather_runs::<T, P, 4>(out, x, rows, rule),
+        _ => gather_runs::<T, P, 1>(out, x, rows, rule),
+    });
+}
+
+/// Goes down the rows for each run of `N` adjacent columns. The last run overlaps the one before.
+#[inline(always)]
+fn gather_runs<T: Float, P: Float, const N: usize>(
+    out: &mut ViewMut<'_>,
+    x: ArrayView2<'_, T>,
+    rows: impl Iterator<Item = usize> + Clone,
+    rule: [&[P]; 4],
+) {
+    let (stride, row_step, column_step) = (out.stride(), x.strides()[0], x.strides()[1]);
+    let ((height, width), cells, out) = (x.dim(), x.as_ptr(), out.flat_mut().as_mut_ptr());
+    for column in (0..width).step_by(N).map(|column| column.min(width - N)) {
+        let run =
+            |values: &[P]| *values[column..].first_chunk::<N>().expect("the rule covers the run");
+        let (low, high, centre, factor) = (run(rule[0]), run(rule[1]), run(rule[2]), run(rule[3]));
+        for (index, row) in rows.clone().enumerate() {
+            assert!(row < height);
+            // SAFETY: the row is in `x`, and `gather_rows` checked that the run's cells are adjacent.
+            let cells: [T; N] = unsafe {
+                cells
+                    .offset(row as isize * row_step + column as isize * column_step)
+                    .cast::<[T; N]>()
+                    .read()
+            };
+            let mut scaled = [0.0; N];
+            for i in 0..N {
+                scaled[i] = scale(cells[i], low[i], high[i], centre[i], factor[i]);
+            }
+            // SAFETY: `gather_rows` checked that `out` has this row and these columns.
+            unsafe { out.add(index * stride + column).cast::<[f32; N]>().write(scaled) };
+        }
+    }
+}
+
 #[inline(always)]
 fn scale<T: Float, P: Float>(cell: T, low: P, high: P, centre: P, factor: P) -> f32 {
     let cell = P::narrow(cell.widen());
     let clamped = if cell < low { low } else { cell };
     let clamped = if clamped > high { high } else { clamped };
-    // `cell × 0` is NaN for an infinity, which the clamp would otherwise hide.
-    ((clamped - centre) * factor + cell * P::zero()).widen() as f32
-}
-
-/// Contiguous rows, `N` cells at a time. The last run overlaps the one before it.
-#[inline(always)]
-fn gather_runs<T: Float, P: Float, const N: usize>(
-    out: &mut ViewMut<'_>,
-    x: ArrayView2<'_, T>,
-    rows: Pick<'_>,
-    [low, high, centre, factor]: [&[P]; 4],
-) {
-    #[inline(always)]
-    fn run<T: Copy, const N: usize>(values: &[T], at: usize) -> [T; N] {
-        values[at..at + N].try_into().expect("the slice has N values")
-    }
-    let width = out.columns();
-    let (low, high, centre, factor) =
-        (&low[..width], &high[..width], &centre[..width], &factor[..width]);
-    for index in 0..out.rows() {
-        if let Pick::Listed(_) = rows
-            && let Some(ahead) = rows.get(index + ROWS_AHEAD)
-        {
-            prefetch(x.row(ahead).as_ptr(), width);
-        }
-        let row = x.row(rows.get(index).expect("a row is picked for each row of the output"));
-        // SAFETY: the caller found the columns' stride to be 1, and `x` has `width` of them.
-        let row = unsafe { std::slice::from_raw_parts(row.as_ptr(), width) };
-        let out = &mut out.row_mut(index)[..width];
-        for start in (0..width).step_by(N) {
-            let at = start.min(width - N);
-            let cells: [T; N] = run(row, at);
-            let (low, high): ([P; N], [P; N]) = (run(low, at), run(high, at));
-            let (centre, factor): ([P; N], [P; N]) = (run(centre, at), run(factor, at));
-            let mut scaled = [0.0; N];
-            for i in 0..N {
-                scaled[i] = scale(cells[i], low[i], high[i], centre[i], factor[i]);
-            }
-            out[at..at + N].copy_from_slice(&scaled);
-        }
-    }
-}
-
-/// Any layout. A column at a time, because that is where column-major data has its neighbours.
-#[inline(always)]
-fn gather_cells<T: Float, P: Float>(
-    out: &mut ViewMut<'_>,
-    x: ArrayView2<'_, T>,
-    rows: Pick<'_>,
-    [low, high, centre, factor]: [&[P]; 4],
-) {
-    let stride = out.stride();
-    for (column, cells) in x.columns().into_iter().enumerate() {
-        let (low, high, centre, factor) =
-            (low[column], high[column], centre[column], factor[column]);
-        for (index, out) in out.flat_mut()[column..].iter_mut().step_by(stride).enumerate() {
-            let row = rows.get(index).expect("a row is picked for each row of the output");
-            *out = scale(cells[row], low, high, centre, factor);
-        }
-    }
-}
-
-/// How far ahead shuffled rows are asked for, since the processor cannot guess them.
-const ROWS_AHEAD: usize = 8;
-
-#[inline(always)]
-fn prefetch<T>(_start: *const T, _len: usize) {
-    #[cfg(target_arch = "x86_64")]
-    for offset in (0.._len * size_of::<T>() + 63).step_by(64) {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        // SAFETY: a prefetch is a hint, valid for any address.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(_start.cast::<i8>().wrapping_add(offset)) };
-    }
+    // Times 0, an infinity is NaN, which neither the clamp nor a tanh can hide.
+    let scaled = ((clamped - centre) * factor + cell * P::zero()).widen() as f32;
+    if size_of::<P>() > size_of::<f32>() { scaled + scaled * 0.0 } else { scaled }
 }

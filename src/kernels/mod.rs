@@ -5,6 +5,7 @@
 
 mod activation;
 pub(crate) mod affine;
+mod ahead;
 #[cfg(target_arch = "x86_64")]
 mod bf16;
 pub(crate) mod loss;
@@ -23,6 +24,7 @@ mod transpose;
 pub(crate) mod update;
 
 pub use activation::Activation;
+pub(crate) use ahead::Ahead;
 pub(crate) use matrix::{Buffer, LINE, Matrix, View, ViewMut, padded};
 pub(crate) use operand::{Left, Right};
 pub(crate) use product::{Addend, multiply};

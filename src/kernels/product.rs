@@ -5,10 +5,13 @@ use std::mem::MaybeUninit;
 use fearless_simd::prelude::*;
 
 use super::simd::{Vector, lanes, load, splat, store, vectorized};
-use super::{Left, Right, ViewMut};
+use super::{Ahead, Left, Right, ViewMut};
 
 /// The most runs that one product's depth can be cut into.
 const MAX_RUNS: usize = 16;
+
+/// Terms between two rounds of prefetching.
+const STRETCH: usize = 32;
 
 /// What is added to a product, after its sums are complete.
 #[derive(Clone, Copy)]
@@ -31,6 +34,7 @@ pub(crate) fn multiply(
     Right(right): Right<'_>,
     cuts: &[usize],
     addend: Addend<'_>,
+    ahead: &mut Ahead,
 ) {
     assert!(out.rows() == left.rows && left.depth == right.rows() && left.depth > 0);
     assert!(out.columns() == right.columns() && out.lanes() <= right.lanes());
@@ -49,13 +53,15 @@ pub(crate) fn multiply(
         Addend::Output => Some((out.cast_const(), out_stride)),
     };
     let (right_stride, right) = (right.stride(), right.flat().as_ptr());
-    let product = Product { left, cuts, right, right_stride, out, out_stride, columns, addend };
+    let row_offsets = std::array::from_fn(|row| row * left.row_step);
+    let product =
+        Product { left, row_offsets, cuts, right, right_stride, out, out_stride, columns, addend };
 
     #[cfg(target_arch = "x86_64")]
     if let Some(bf16) = super::bf16::Bf16::when(left.paired) {
-        return bf16.run(&product);
+        return bf16.run(&product, ahead);
     }
-    vectorized!(out_stride, simd => product.run(simd, Fused));
+    vectorized!(out_stride, simd => product.run(simd, Fused, ahead));
 }
 
 /// The instruction at the heart of a product.
@@ -76,6 +82,8 @@ impl<S: Simd> MultiplyAdd<S> for Fused {
 /// A product whose bounds `multiply` has checked.
 pub(super) struct Product<'a> {
     left: Left<'a>,
+    /// Computed beforehand, or the compiler finds each row from the last, in one slow chain.
+    row_offsets: [usize; 8],
     cuts: &'a [usize],
     right: *const f32,
     right_stride: usize,
@@ -88,17 +96,17 @@ pub(super) struct Product<'a> {
 impl Product<'_> {
     /// Covers the output with the largest tiles whose sums fit in the registers.
     #[inline(always)]
-    pub(super) fn run<S: Simd>(&self, simd: S, op: impl MultiplyAdd<S>) {
+    pub(super) fn run<S: Simd>(&self, simd: S, op: impl MultiplyAdd<S>, ahead: &mut Ahead) {
         assert!(self.out_stride.is_multiple_of(lanes(simd)));
         let has_32_registers = lanes(simd) == 16 || cfg!(target_arch = "aarch64");
         let mut column = 0;
         while column < self.columns {
             let vectors = match (self.columns - column).div_ceil(lanes(simd)) {
-                1 => self.strip::<S, 8, 1>(simd, op, column),
-                _ if !has_32_registers => self.strip::<S, 6, 2>(simd, op, column),
-                2 => self.strip::<S, 8, 2>(simd, op, column),
-                3 => self.strip::<S, 8, 3>(simd, op, column),
-                _ => self.strip::<S, 6, 4>(simd, op, column),
+                1 => self.strip::<S, 8, 1>(simd, op, column, ahead),
+                _ if !has_32_registers => self.strip::<S, 6, 2>(simd, op, column, ahead),
+                2 => self.strip::<S, 8, 2>(simd, op, column, ahead),
+                3 => self.strip::<S, 8, 3>(simd, op, column, ahead),
+                _ => self.strip::<S, 6, 4>(simd, op, column, ahead),
             };
             column += vectors * lanes(simd);
         }
@@ -111,16 +119,17 @@ impl Product<'_> {
         simd: S,
         op: impl MultiplyAdd<S>,
         column: usize,
+        ahead: &mut Ahead,
     ) -> usize {
         let mut row = 0;
         while row < self.left.rows {
             // Two tiles of 4 keep more sums in flight than a tile of 6 and two single rows.
             row += match self.left.rows - row {
-                8 if ROWS == 6 => self.tile::<S, 4, VECTORS>(simd, op, row, column),
-                left if left >= ROWS => self.tile::<S, ROWS, VECTORS>(simd, op, row, column),
-                4.. => self.tile::<S, 4, VECTORS>(simd, op, row, column),
-                2.. => self.tile::<S, 2, VECTORS>(simd, op, row, column),
-                _ => self.tile::<S, 1, VECTORS>(simd, op, row, column),
+                8 if ROWS == 6 => self.tile::<S, 4, VECTORS>(simd, op, row, column, ahead),
+                left if left >= ROWS => self.tile::<S, ROWS, VECTORS>(simd, op, row, column, ahead),
+                4.. => self.tile::<S, 4, VECTORS>(simd, op, row, column, ahead),
+                2.. => self.tile::<S, 2, VECTORS>(simd, op, row, column, ahead),
+                _ => self.tile::<S, 1, VECTORS>(simd, op, row, column, ahead),
             };
         }
         VECTORS
@@ -135,6 +144,7 @@ impl Product<'_> {
         op: impl MultiplyAdd<S>,
         row: usize,
         column: usize,
+        ahead: &mut Ahead,
     ) -> usize {
         let (width, left) = (lanes(simd), &self.left);
         let mut subtrees = [const { MaybeUninit::uninit() }; MAX_RUNS.ilog2() as usize];
@@ -155,19 +165,23 @@ impl Product<'_> {
                 let end = cut.map_or(left.depth, |cut| cut.min(left.depth));
                 sums = [[splat(simd, 0.0); VECTORS]; ROWS];
                 while depth < end {
-                    let mut right = [splat(simd, 0.0); VECTORS];
-                    for v in 0..VECTORS {
-                        right[v] = read(right_at.add(v * width));
-                    }
-                    for r in 0..ROWS {
-                        let cell = splat(simd, *left_at.add(r * left.row_step));
+                    let terms = (end - depth).min(STRETCH);
+                    ahead.fetch((ROWS * VECTORS * terms / 24).min(16));
+                    for _ in 0..terms {
+                        let mut right = [splat(simd, 0.0); VECTORS];
                         for v in 0..VECTORS {
-                            sums[r][v] = op.apply(cell, right[v], sums[r][v]);
+                            right[v] = read(right_at.add(v * width));
                         }
+                        for r in 0..ROWS {
+                            let cell = splat(simd, *left_at.add(self.row_offsets[r]));
+                            for v in 0..VECTORS {
+                                sums[r][v] = op.apply(cell, right[v], sums[r][v]);
+                            }
+                        }
+                        left_at = left_at.wrapping_add(left.depth_step);
+                        right_at = right_at.wrapping_add(self.right_stride);
                     }
-                    left_at = left_at.wrapping_add(left.depth_step);
-                    right_at = right_at.wrapping_add(self.right_stride);
-                    depth += 1;
+                    depth += terms;
                 }
                 let level = run.trailing_ones() as usize;
                 for subtree in &subtrees[..level] {

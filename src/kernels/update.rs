@@ -3,11 +3,17 @@
 use fearless_simd::prelude::*;
 
 use super::ViewMut;
-use super::simd::{lanes, load, splat, store, vectorized};
+use super::simd::{Vector, lanes, load, splat, store, vectorized};
 
-/// Added to every gradient and squared gradient. On a blank column the moments and decayed weights
-/// settle near it, instead of among the subnormal numbers that many processors are slow at.
+/// Moments below about this are rounded away. On a blank column they, and decaying weights, would
+/// otherwise sink among the subnormal numbers, which many processors are very slow at.
 const FLOOR: f32 = 1e-24;
+
+#[inline(always)]
+fn flush<S: Simd>(moment: Vector<S>) -> Vector<S> {
+    const COARSE: f32 = FLOOR / f32::EPSILON;
+    (moment + COARSE) - COARSE
+}
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Rule {
@@ -60,7 +66,7 @@ impl Update {
             weights.chunks_exact_mut(width).zip(moments).zip(gradients)
         {
             let weight = load(simd, cells);
-            let mut gradient = weight.mul_add(2.0 * self.decay, load(simd, gradient)) + FLOOR;
+            let mut gradient = weight.mul_add(2.0 * self.decay, load(simd, gradient));
             if self.elimination != 0.0 {
                 let below = weight.mul_add(weight, 1.0);
                 gradient += weight * (2.0 * self.elimination) / (below * below);
@@ -69,15 +75,18 @@ impl Update {
             let direction = match self.rule {
                 Rule::Adam { beta1, beta2, epsilon } => {
                     // Both moments are kept without their factor 1 − β, which the rate makes up for.
-                    let mean = load(simd, first).mul_add(beta1, gradient);
+                    let mean = flush::<S>(load(simd, first).mul_add(beta1, gradient));
                     let square = load(simd, second).mul_add(beta2, splat(simd, FLOOR));
                     let square = gradient.mul_add(gradient, square);
                     store(simd, mean, first);
                     store(simd, square, second);
-                    mean / (square.sqrt() + epsilon)
+                    let root = square.sqrt() + epsilon;
+                    // The divider is the bottleneck. AVX-512's estimate is good to 14 bits, and
+                    // unlike the others it is the same on every make of processor.
+                    if width == 16 { mean * root.approximate_recip() } else { mean / root }
                 }
                 Rule::Sgd { momentum } => {
-                    let velocity = load(simd, first).mul_add(momentum, gradient);
+                    let velocity = flush::<S>(load(simd, first).mul_add(momentum, gradient));
                     store(simd, velocity, first);
                     velocity
                 }

@@ -6,8 +6,9 @@ use ndarray::{Array1, Array2, ArrayRef2, ArrayView1, ArrayViewMut1, Axis};
 
 use super::weights::{Product, Scratch};
 use super::{Layer, weight_count};
-use crate::data::{Scaler, Table, TableMut};
+use crate::data::{Scaler, Table, TableMut, with_view};
 use crate::error::check_shape;
+use crate::kernels::affine::Pick;
 use crate::kernels::{Buffer, Left, View, ViewMut, padded, sums, threads};
 use crate::{Error, Float, Result};
 
@@ -39,7 +40,8 @@ pub(crate) struct Pipeline<'a> {
 }
 
 thread_local! {
-    static BLOCKS: RefCell<[Buffer; 2]> = const { RefCell::new([Buffer::empty(), Buffer::empty()]) };
+    static WORK_SPACE: RefCell<([Buffer; 2], Scratch)> =
+        const { RefCell::new(([Buffer::empty(), Buffer::empty()], Scratch::empty())) };
 }
 
 impl<'a> Pipeline<'a> {
@@ -105,7 +107,7 @@ impl<'a> Pipeline<'a> {
         check_shape("columns", self.scaler.columns(), row.len())?;
         check_shape("places in the output buffer", width, out.len())?;
         let out = U::table_mut(ArrayViewMut1::from(out).insert_axis(Axis(0)));
-        self.run_block(out, T::table(ArrayView1::from(row).insert_axis(Axis(0))), finish)
+        self.run_block(out, T::table(ArrayView1::from(row).insert_axis(Axis(0))), None, finish)
     }
 
     fn run(self, out: TableMut<'_>, x: Table<'_>, finish: &Finish<'_>) -> Result<()> {
@@ -120,33 +122,57 @@ impl<'a> Pipeline<'a> {
         };
         threads::try_for_each(workers, out.split(task).zip((0..).step_by(task)), |(out, first)| {
             out.split(block).zip((first..).step_by(block)).try_for_each(|(out, first)| {
-                let x = x.select_rows(first..x.rows().min(first + block));
-                self.run_block(out, x, finish).map_err(|error| error.after_rows(first))
+                let block_at =
+                    |first: usize| x.select_rows(first.min(x.rows())..x.rows().min(first + block));
+                self.run_block(out, block_at(first), Some(block_at(first + block)), finish)
+                    .map_err(|error| error.after_rows(first))
             })
         })
     }
 
-    fn run_block(self, out: TableMut<'_>, x: Table<'_>, finish: &Finish<'_>) -> Result<()> {
-        BLOCKS.with_borrow_mut(|[first, second]| {
+    fn run_block(
+        self,
+        out: TableMut<'_>,
+        x: Table<'_>,
+        upcoming: Option<Table<'_>>,
+        finish: &Finish<'_>,
+    ) -> Result<()> {
+        WORK_SPACE.with_borrow_mut(|([first, second], scratch)| {
             let (mut current, mut next, rows, mut width) = (first, second, x.rows(), x.columns());
             let mut inputs = current.shaped(rows, width, padded(width));
-            self.scaler.scale(inputs.view_mut(), x, WHAT)?;
-            match self.layers.first() {
-                Some(layer) if layer.inputs() == 2 * width => {
-                    let marked = next.shaped(rows, 2 * width, padded(2 * width));
-                    sums::mark_missing(marked, inputs.view(), 0);
-                    (current, next, width) = (next, current, 2 * width);
-                }
-                _ if self.scaler.allow_missing => sums::zero_missing(inputs),
-                _ => {}
+            if !self.scaler.allow_missing {
+                // A bad cell becomes NaN, and shows in the outputs.
+                self.scaler.gather(inputs, x, Pick::All, 0);
+            } else if self.layers.first().is_some_and(|layer| layer.inputs() == 2 * width) {
+                // An imputer's network is also told which cells are missing.
+                self.scaler.scale(inputs.view_mut(), x, WHAT)?;
+                sums::mark_missing(
+                    next.shaped(rows, 2 * width, padded(2 * width)),
+                    inputs.view(),
+                    0,
+                );
+                (current, next, width) = (next, current, 2 * width);
+            } else {
+                self.scaler.scale(inputs.view_mut(), x, WHAT)?;
+                sums::zero_missing(inputs);
+            }
+            if let Some(upcoming) = upcoming {
+                with_view!(upcoming, upcoming => scratch.ahead.expect(upcoming, Pick::All));
             }
             for layer in self.layers {
                 let outputs = next.shaped(rows, layer.outputs(), padded(layer.outputs()));
-                layer.forward(outputs, current.shaped(rows, width, padded(width)).into_view());
+                layer.forward(
+                    outputs,
+                    current.shaped(rows, width, padded(width)).into_view(),
+                    scratch,
+                );
                 (current, next, width) = (next, current, layer.outputs());
             }
             let outputs = current.shaped(rows, width, padded(width)).into_view();
-            check_outputs(outputs, x)?;
+            if !sums::all_finite(outputs) {
+                self.scaler.scale(next.shaped(rows, x.columns(), padded(x.columns())), x, WHAT)?;
+                return Err(overflow(outputs, x));
+            }
             finish(out, outputs, Room { x, spare: next });
             Ok(())
         })
@@ -154,23 +180,20 @@ impl<'a> Pipeline<'a> {
 }
 
 impl Layer {
-    fn forward(&self, mut outputs: ViewMut<'_>, inputs: View<'_>) {
+    fn forward(&self, mut outputs: ViewMut<'_>, inputs: View<'_>, scratch: &mut Scratch) {
         let (left, bias) = (Left::new(inputs), Some(&self.bias[..]));
         let product = Product { left, transposed: false, first: 0, cuts: &[], bias };
-        self.weights.multiply(outputs.view_mut(), product, &mut Scratch::default());
+        self.weights.multiply(outputs.view_mut(), product, scratch);
         self.activation.apply(outputs);
     }
 }
 
 /// Blames an overflow on the largest cell of its row.
-fn check_outputs(outputs: View<'_>, x: Table<'_>) -> Result<()> {
-    if sums::all_finite(outputs) {
-        return Ok(());
-    }
+fn overflow(outputs: View<'_>, x: Table<'_>) -> Error {
     let row = (0..x.rows())
         .find(|&row| !sums::all_finite(outputs.select_rows(row..row + 1)))
         .unwrap_or(0);
     let size = |column: &usize| x.get(row, *column).abs().max(0.0).to_bits();
     let column = (0..x.columns()).max_by_key(size).unwrap_or(0);
-    Err(Error::TooLarge { what: WHAT, value: x.get(row, column), row, column })
+    Error::TooLarge { what: WHAT, value: x.get(row, column), row, column }
 }

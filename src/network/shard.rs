@@ -5,10 +5,13 @@ use std::ops::Range;
 use super::plan::MAX_SHARDS;
 use super::weights::{PANEL, Product, Scratch, Weights, pieces};
 use super::{Layer, Plan};
+use crate::data::{Table, with_view};
+use crate::kernels::affine::Pick;
 use crate::kernels::noise::{self, Draw, Key};
 use crate::kernels::team::Mail;
 use crate::kernels::update::Update;
 use crate::kernels::{Addend, Buffer, Left, Matrix, Right, View, ViewMut, multiply, sums};
+use ndarray::Axis;
 
 /// Rows of a gradient that are computed and applied together, so that it never leaves L1.
 const GRADIENT_ROWS: usize = 48;
@@ -67,7 +70,7 @@ impl<'a> Shard<'a> {
             (0..=layers.len()).map(|level| Level::new(plan, index, level)).collect();
         let part = |(number, layer)| Part::new(plan, &levels, number, layer, moments);
         let parts = layers.iter().enumerate().map(part).collect();
-        Self { plan, index, levels, parts, scratch: Scratch::default(), lefts: Default::default() }
+        Self { plan, index, levels, parts, scratch: Scratch::empty(), lefts: Default::default() }
     }
 
     /// Puts the shards' weights together again.
@@ -93,6 +96,13 @@ impl<'a> Shard<'a> {
             layer
         };
         plan.levels.windows(2).enumerate().map(layer).collect()
+    }
+
+    /// Names the rows of `x` that the next step will read, so that products can fetch them.
+    pub fn expect(&mut self, x: Table<'_>, rows: &[u32]) {
+        let is_sliced = x.columns() == self.plan.levels[0].width;
+        let columns = if is_sliced { self.levels[0].units.clone() } else { 0..x.columns() };
+        with_view!(x, x => self.scratch.ahead.expect(x.slice_axis_move(Axis(1), columns.into()), Pick::Listed(rows)));
     }
 
     /// The part that holds a layer's weights, and whether the layer uses them transposed.
@@ -204,7 +214,7 @@ impl<'a> Shard<'a> {
             (Left::prepare_transposed(errors, is_mixed, tied_scratch), codes)
         });
 
-        let Scratch { panel: gradient, right, tied_right } = &mut self.scratch;
+        let Scratch { panel: gradient, right, tied_right, ahead } = &mut self.scratch;
         let panels = part.weights.panels.iter_mut().zip(&mut part.moments);
         for ((panel, moments), columns) in panels.zip(pieces(0..part.columns.len(), PANEL)) {
             let right = Right::prepare(deltas.select_columns(columns.clone()), &left, right);
@@ -219,6 +229,7 @@ impl<'a> Shard<'a> {
                     right,
                     &[],
                     Addend::Nothing,
+                    ahead,
                 );
                 if let Some((left, right)) = tied {
                     multiply(
@@ -227,6 +238,7 @@ impl<'a> Shard<'a> {
                         right,
                         &[],
                         Addend::Output,
+                        ahead,
                     );
                 }
                 let moments = &mut moments[update.rule.moments() * block.start * panel.stride()..];

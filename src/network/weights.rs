@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use crate::kernels::{Addend, Buffer, LINE, Left, Matrix, Right, ViewMut, multiply, transpose};
+use crate::kernels::{
+    Addend, Ahead, Buffer, LINE, Left, Matrix, Right, ViewMut, multiply, transpose,
+};
 
 /// Columns in a panel: as many as the widest tile of a product.
 pub(super) const PANEL: usize = 4 * LINE;
@@ -14,11 +16,22 @@ pub(super) struct Weights {
 }
 
 /// Work space for products with weights.
-#[derive(Default)]
 pub(super) struct Scratch {
     pub panel: Buffer,
     pub right: Buffer,
     pub tied_right: Buffer,
+    pub ahead: Ahead,
+}
+
+impl Scratch {
+    pub const fn empty() -> Self {
+        Self {
+            panel: Buffer::empty(),
+            right: Buffer::empty(),
+            tied_right: Buffer::empty(),
+            ahead: Ahead::empty(),
+        }
+    }
 }
 
 /// One product with a weight matrix.
@@ -100,7 +113,14 @@ impl Weights {
             };
             let addend =
                 bias.map_or(Addend::Nothing, |bias| Addend::Row(&bias[piece.start - first..]));
-            multiply(out, left, Right::prepare(right, &left, &mut scratch.right), cuts, addend);
+            multiply(
+                out,
+                left,
+                Right::prepare(right, &left, &mut scratch.right),
+                cuts,
+                addend,
+                &mut scratch.ahead,
+            );
         }
     }
 }

@@ -71,8 +71,7 @@ impl Job<'_> {
         for epoch in 1.. {
             let error = course.train_epoch(epoch, &pace)?;
             let validation_error = course.validate()?;
-            let limit = DIVERGED * course.first_error.unwrap_or(0.0).max(self.baseline).max(1.0);
-            if !(error <= limit && validation_error.is_none_or(f64::is_finite)) {
+            if !validation_error.is_none_or(f64::is_finite) {
                 return Err(Error::Diverged { stage: self.stage, epoch });
             }
             history.errors.push(error);
@@ -210,21 +209,36 @@ struct Course<'a, 'b> {
 impl Course<'_, '_> {
     fn train_epoch(&mut self, epoch: usize, pace: &Pace) -> Result<f64> {
         let (task, per_row) = (self.job.task, pace.stride() / self.kept as f64);
-        let (mut sum, mut count) = (0.0, 0);
+        let (mut sum, mut count, mut afterwards) = (0.0, 0, 0.0);
         let source = (&mut self.inputs.rows, self.inputs.scaler.columns());
         self.feed.read(self.job, source, &mut |x, order, window| {
             let key = self.job.key.child(epoch as u64 + 1).child(window);
             order.shuffle(key.child(0));
             let (rows, key) = (order.training(), key.child(1));
-            self.first_error.get_or_insert_with(|| {
-                let rows = &rows[..rows.len().min(self.settings.batch_size)];
-                self.engine.run(&Run { task, x, rows, key, progress: None }) / rows.len() as f64
-            });
+            let sample = Run {
+                task,
+                x,
+                rows: &rows[..rows.len().min(self.settings.batch_size)],
+                key,
+                progress: None,
+            };
+            self.first_error
+                .get_or_insert_with(|| self.engine.run(&sample) / sample.rows.len() as f64);
             let progress = Some((pace.progress + count as f64 * per_row, per_row));
-            sum += self.engine.run(&Run { task, x, rows, key, progress });
+            sum += self.engine.run(&Run { rows, progress, ..sample });
             count += rows.len();
+            // No later epoch would show what the very last step has done.
+            if epoch == pace.last_epoch {
+                afterwards = self.engine.run(&sample) / self.settings.batch_size as f64;
+            }
         })?;
-        Ok(sum / count as f64)
+        let error = sum / count as f64;
+        let limit = DIVERGED * self.first_error.unwrap_or(0.0).max(self.job.baseline).max(1.0);
+        if error.is_finite() && error <= limit && afterwards <= limit {
+            Ok(error)
+        } else {
+            Err(Error::Diverged { stage: self.job.stage, epoch })
+        }
     }
 
     fn validate(&mut self) -> Result<Option<f64>> {

@@ -247,6 +247,8 @@ impl<'a> Worker<'a> {
         let inputs =
             Slice { first_column: level.units.start, cells: level.values.rows_mut(places) };
         run.task.load(batch, inputs, targets, &mut self.scratch);
+        let rest = &run.rows[step.batch.end..];
+        self.shard.expect(run.x, &rest[..rest.len().min(step.batch.len())]);
     }
 
     /// Adds up the batch's errors, and starts the backward pass.

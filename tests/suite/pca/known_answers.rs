@@ -202,8 +202,8 @@ fn a_constant_column_is_named_and_still_scored() {
     );
     assert_eq!(
         model.to_string(),
-        "PCA 4 → 1, fitted on 3 rows, standardised, whitened\n\
-         keeps 100.0% of the variance\n\
+        "PCA 4 → 1, fitted on 3 rows, standardised, whitened\n  \
+         keeps 100.0% of the variance\n  \
          constant columns: 1, 3"
     );
 }

@@ -1,0 +1,84 @@
+//! Fitting networks from chunks of rows.
+
+use std::io;
+
+use layerwise::ndarray::{Array2, Axis};
+use layerwise::*;
+
+use crate::refusals::assert_names;
+use crate::support::*;
+
+fn in_chunks(x: &Array2<f64>, rows: usize) -> impl Chunks {
+    move || Ok::<_, io::Error>(x.axis_chunks_iter(Axis(0), rows).map(Ok))
+}
+
+#[test]
+fn chunks_of_any_size_give_the_model_that_memory_does() -> Result<()> {
+    let (x, training) = (surface(900, 7, 1), epochs(3).hold_out(0.1));
+    let denoising = Denoising::new(Autoencoder::new(7, 3), Noise::SaltAndPepper(0.1))
+        .training(training.clone());
+    let pretrainer = Pretrainer::new(&[7, 5, 3, 2]).training(training.clone());
+    let deep = DeepAutoencoder::new(&[7, 5, 2]).bounded(-2.0, 2.0).training(training);
+    for rows in [1, 77, 5000] {
+        let differences = [
+            denoising.fit_chunks(in_chunks(&x, rows))?.encode(&x)?
+                - denoising.fit(&x)?.encode(&x)?,
+            pretrainer.fit_chunks(in_chunks(&x, rows))?.encode(&x)?
+                - pretrainer.fit(&x)?.encode(&x)?,
+            deep.fit_chunks(in_chunks(&x, rows))?.encode(&x)? - deep.fit(&x)?.encode(&x)?,
+        ];
+        assert!(differences.iter().flatten().all(|difference| difference.abs() < 1e-4));
+    }
+    Ok(())
+}
+
+#[test]
+fn many_windows_reach_the_error_of_memory() -> Result<()> {
+    let x = surface(150_000, 40, 1);
+    let (streamed, whole) = (
+        Autoencoder::new(40, 6).fit_chunks(in_chunks(&x, 1000))?,
+        Autoencoder::new(40, 6).fit(&x)?,
+    );
+    assert!(mean_error(&streamed, &x) < 1.05 * mean_error(&whole, &x));
+    Ok(())
+}
+
+#[test]
+fn the_source_s_error_comes_back_from_any_reading() {
+    let x = surface(50, 4, 1);
+    for failing in 0..7 {
+        let mut readings = 0..;
+        let chunks = || {
+            let last = if readings.next() == Some(failing) {
+                Err(io::ErrorKind::TimedOut.into())
+            } else {
+                Ok(x.view())
+            };
+            Ok::<_, io::Error>([Ok(x.view()), last])
+        };
+        let Err(Error::Source(error)) =
+            Pretrainer::new(&[4, 3, 2]).training(epochs(2)).fit_chunks(chunks)
+        else {
+            panic!("reading {failing} should fail");
+        };
+        assert_eq!(error.downcast_ref::<io::Error>().unwrap().kind(), io::ErrorKind::TimedOut);
+    }
+}
+
+#[test]
+fn bad_chunks_are_named() {
+    let (mut x, narrow, trainer) = (surface(50, 4, 1), surface(5, 3, 1), Autoencoder::new(4, 2));
+    assert_names(
+        trainer.fit_chunks(|| Ok::<_, io::Error>([Ok(x.view()), Ok(narrow.view())])),
+        "expected 4 columns, found 3",
+    );
+    assert_names(
+        trainer.fit_chunks(|| Ok::<Vec<io::Result<Array2<f32>>>, _>(Vec::new())),
+        "found 0",
+    );
+    let mut counts = 1..;
+    let growing = || Ok::<_, io::Error>((0..counts.next().unwrap()).map(|_| Ok(x.view())));
+    assert_names(trainer.fit_chunks(growing), "rows in this reading");
+    x[[43, 1]] = f64::NAN;
+    assert_names(trainer.fit_chunks(in_chunks(&x, 10)), "row 43, column 1");
+}

@@ -1,0 +1,101 @@
+//! What fitting and inference allocate, counted on the calling thread.
+#![allow(unsafe_code, reason = "an allocator cannot be written without it")]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+use layerwise::ndarray::Array2;
+use layerwise::*;
+
+use crate::support::*;
+
+struct Counting;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+thread_local! {
+    static HELD: Cell<isize> = const { Cell::new(0) };
+    static PEAK: Cell<isize> = const { Cell::new(0) };
+}
+
+// SAFETY: every request goes to the system's allocator unchanged.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        HELD.set(HELD.get() + layout.size() as isize);
+        PEAK.set(PEAK.get().max(HELD.get()));
+        // SAFETY: the caller's promises are passed on.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        HELD.set(HELD.get() - layout.size() as isize);
+        // SAFETY: the caller's promises are passed on.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+/// The most bytes that `work` held at once.
+pub fn peak<T>(work: impl FnOnce() -> T) -> usize {
+    HELD.set(0);
+    PEAK.set(0);
+    drop(work());
+    PEAK.get() as usize
+}
+
+#[test]
+fn a_fit_holds_two_layers_of_codes_and_no_copy_of_the_data() {
+    for rows in [5_000, 50_000] {
+        let x = normal(64, rows, 1).reversed_axes();
+        let training = epochs(1).threads(1);
+        let single = peak(|| Autoencoder::new(64, 16).training(training.clone()).fit(&x).unwrap());
+        assert!(single < 4 * rows + 400_000, "{single}");
+        let stack =
+            peak(|| Pretrainer::new(&[64, 16, 12, 8, 4]).training(training).fit(&x).unwrap());
+        assert!(stack < 4 * (16 + 12 + 1) * rows + 400_000, "{stack}");
+    }
+}
+
+#[test]
+fn chunks_take_the_same_memory_however_many_there_are() {
+    let chunk: Array2<f32> = normal(10_000, 64, 1).mapv(|cell| cell as f32);
+    for count in [8, 40] {
+        let chunks = || Ok::<_, std::io::Error>((0..count).map(|_| Ok(chunk.view())));
+        let bytes = peak(|| {
+            Pretrainer::new(&[64, 8, 2]).training(epochs(1).threads(1)).fit_chunks(chunks).unwrap()
+        });
+        assert!(bytes < 24 << 20, "{bytes}");
+    }
+}
+
+#[test]
+fn one_row_needs_no_allocation() -> Result<()> {
+    let x = surface(50, 70, 1);
+    let model = DeepAutoencoder::new(&[70, 90, 3]).training(epochs(1)).fit(&x)?;
+    let stack = Pretrainer::new(&[70, 90, 3]).untrained(&x)?;
+    let tuner = FineTuner::new(&stack).training(epochs(1));
+    let (classifier, regressor) = (tuner.classify(&x, &labels(&x, 3))?, tuner.regress(&x, &x)?);
+    let (row, mut short, mut long) = (x.row(7).to_vec(), [[0.0; 3]; 3], [[0.0; 70]; 2]);
+    let mut all = || -> Result<usize> {
+        stack.encode_row(&row, &mut short[0])?;
+        model.encode_row(&row, &mut short[1])?;
+        classifier.probabilities_row(&row, &mut short[2])?;
+        model.reconstruct_row(&row, &mut long[0])?;
+        regressor.predict_row(&row, &mut long[1])?;
+        classifier.predict_row(&row)
+    };
+    assert_eq!(all()?, classifier.predict(&x)?[7]);
+    assert_eq!(peak(|| all().unwrap()), 0);
+    assert!(peak(|| stack.encode(&x)) > 0, "the counter works");
+
+    let batches = [
+        stack.encode(&x)?,
+        model.encode(&x)?,
+        classifier.probabilities(&x)?,
+        model.reconstruct(&x)?,
+        regressor.predict(&x)?,
+    ];
+    let rows = short.iter().map(|row| &row[..]).chain(long.iter().map(|row| &row[..]));
+    assert!(rows.zip(&batches).all(|(row, batch)| batch.row(7).to_vec() == row));
+    Ok(())
+}

@@ -1,0 +1,86 @@
+//! Threads change how long a fit takes, and nothing else.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Barrier;
+
+use layerwise::*;
+use rayon::prelude::*;
+
+use crate::support::*;
+
+fn pool(threads: usize) -> rayon::ThreadPool {
+    rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap()
+}
+
+#[track_caller]
+fn assert_same_at_any_thread_count<M: PartialEq + Send>(fit: impl Fn() -> Result<M> + Sync) {
+    let alone = pool(1).install(&fit).unwrap();
+    for threads in [2, 3, 4, 8, 16] {
+        assert!(pool(threads).install(&fit).unwrap() == alone, "{threads} threads differ from one");
+    }
+}
+
+#[test]
+fn the_same_bits_at_any_thread_count() {
+    let x = surface(300, 791, 1).mapv(|cell| cell as f32);
+    let labels = labels(&x.mapv(f64::from), 3);
+    for precision in [Precision::Single, Precision::Mixed] {
+        let training = epochs(2)
+            .batch_size(65)
+            .dropout(0.1)
+            .weight_decay(1e-4)
+            .hold_out(0.1)
+            .precision(precision);
+        let pretrainer = Pretrainer::new(&[791, 131, 830, 70, 5]).training(training.clone());
+        let pretrainer = pretrainer
+            .noise(Noise::Gaussian(0.1))
+            .layer_noise(1, Noise::SaltAndPepper(0.1))
+            .layer_tied(2, true)
+            .layer_tied(3, true);
+        assert_same_at_any_thread_count(|| pretrainer.fit(&x));
+        let deep =
+            DeepAutoencoder::new(&[791, 200, 200, 7]).bounded(-2.0, 2.0).training(training.clone());
+        assert_same_at_any_thread_count(|| deep.fit(&x));
+
+        let stack = pretrainer.fit(&x).unwrap();
+        let tuner = FineTuner::new(&stack).training(training);
+        assert_same_at_any_thread_count(|| tuner.clone().unlabelled(&x).classify(&x, &labels));
+        assert_same_at_any_thread_count(|| tuner.clone().freeze(1).regress(&x, &x));
+    }
+}
+
+fn fit(training: Training) -> AutoencoderModel {
+    Autoencoder::new(256, 64).training(training.epochs(3)).fit(&surface(600, 256, 1)).unwrap()
+}
+
+#[test]
+fn fits_run_side_by_side_and_inside_a_pool() {
+    let expected = fit(Training::new().threads(1));
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| assert!(fit(Training::new()) == expected));
+        }
+    });
+    assert!(pool(2).install(|| (0..6).into_par_iter().all(|_| fit(Training::new()) == expected)));
+}
+
+#[test]
+fn a_fit_never_waits_for_a_busy_pool() {
+    // The pool's other thread is stuck until the fit has ended.
+    let barrier = Barrier::new(2);
+    pool(2).broadcast(|context| {
+        barrier.wait();
+        if context.index() == 0 {
+            assert_eq!(fit(Training::new()).history()[0].errors.len(), 3);
+        }
+        barrier.wait();
+    });
+}
+
+#[test]
+fn a_callback_that_panics_leaves_the_pool_free() {
+    let pool = pool(2);
+    let training = Training::new().callback(|_| panic!("from the callback"));
+    assert!(catch_unwind(AssertUnwindSafe(|| pool.install(|| fit(training)))).is_err());
+    assert_eq!(pool.broadcast(|context| context.index()), [0, 1]);
+}
