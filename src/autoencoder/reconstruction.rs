@@ -4,7 +4,7 @@ use crate::data::{Scaler, Survey};
 use crate::kernels::noise::Key;
 use crate::kernels::{Buffer, sums};
 use crate::network::Architecture;
-use crate::training::{Batch, Corruption, Inputs, Job, Loss, Recipe, Slice, Task, Trained};
+use crate::training::{Batch, Corruption, Inputs, Job, Loaded, Loss, Recipe, Slice, Task, Trained};
 use crate::{Activation, Layer, Noise, Result, Stage, Training, knob};
 
 /// The form in which a network gives back its rows.
@@ -32,7 +32,7 @@ impl Output {
             let (low, spread) = (scaler.affine().centre[0], scaler.affine().spread[0]);
             inputs.rows.check_bounds(scaler.columns(), low, low + spread)?;
         }
-        let survey = Survey::take(&mut inputs.rows, &scaler, "the training data")?;
+        let survey = Survey::take(&mut inputs.rows, &scaler, "the training data", inputs.threads)?;
         Ok(Self { activation, scaler, survey })
     }
 
@@ -82,7 +82,7 @@ impl Reconstruction<'_> {
         let (input, target) = (inputs.scaler.clone(), &self.output.scaler);
         let corruption = Corruption::new(self.noise, &inputs.survey);
         let task = Identity {
-            is_scaled_alike: input.affine() == target.affine(),
+            is_alike: input.affine() == target.affine() && !input.allow_missing,
             input,
             target,
             corruption,
@@ -126,7 +126,8 @@ pub(crate) fn recipe(rows: usize, inputs: usize, hidden: usize) -> Recipe {
 struct Identity<'a> {
     input: Scaler,
     target: &'a Scaler,
-    is_scaled_alike: bool,
+    /// Whether a clean input is exactly its target.
+    is_alike: bool,
     corruption: Corruption,
 }
 
@@ -137,13 +138,18 @@ impl Task for Identity<'_> {
         mut inputs: Slice<'_>,
         mut targets: Slice<'_>,
         _: &mut Buffer,
-    ) {
+    ) -> Loaded {
+        if self.is_alike && self.corruption.is_none() {
+            inputs.gather(self.target, batch.x, batch.rows);
+            return Loaded::InputsAsTargets;
+        }
         targets.gather(self.target, batch.x, batch.rows);
-        if self.is_scaled_alike && !self.input.allow_missing {
+        if self.is_alike {
             sums::copy(inputs.cells.view_mut(), targets.cells.view());
         } else {
             inputs.gather_inputs(&self.input, batch.x, batch.rows);
         }
         self.corruption.apply(inputs.cells, inputs.first_column, batch.key);
+        Loaded::Both
     }
 }

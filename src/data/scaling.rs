@@ -41,13 +41,14 @@ impl Scaling {
         columns: usize,
         allow_missing: bool,
         what: &'static str,
+        threads: usize,
     ) -> Result<(Scaler, Survey)> {
         let mut rough = match self {
             Self::None => Scaler::identity(columns),
             _ => self.rough_scaler(&extents(rows, columns)?),
         };
         rough.allow_missing = allow_missing;
-        let survey = Survey::take(rows, &rough, what)?;
+        let survey = Survey::take(rows, &rough, what, threads)?;
         if let Some(&column) = survey.find(|column| column.present == 0.0).first() {
             return Err(Error::EmptyColumn { column });
         }

@@ -3,14 +3,17 @@
 use std::ops::ControlFlow;
 
 use super::scaler::refuse_first;
-use super::{Rows, Scaler};
+use super::{Rows, Scaler, Table};
 use crate::Result;
 use crate::error::check_rows;
 use crate::kernels::sums::{self, Tally};
-use crate::kernels::{Buffer, padded};
+use crate::kernels::{Buffer, padded, threads};
 
 /// Beyond this, a scaled cell's squared gradient overflows `f32`.
 const LARGEST_SCALED: f32 = 1e15;
+
+/// Cells that make it worth waking a thread.
+const PART_CELLS: usize = 1 << 17;
 
 /// Each column's statistics, in scaled units and without its missing cells.
 #[derive(Clone, Debug)]
@@ -30,23 +33,30 @@ pub(crate) struct Column {
 }
 
 impl Survey {
-    pub fn take(rows: &mut Rows<'_>, scaler: &Scaler, what: &'static str) -> Result<Self> {
+    pub fn take(
+        rows: &mut Rows<'_>,
+        scaler: &Scaler,
+        what: &'static str,
+        threads: usize,
+    ) -> Result<Self> {
         let width = scaler.columns();
-        let block_rows = (8192 / width).max(32);
-        let (mut tallies, mut block, mut count) = (vec![Tally::EMPTY; width], Buffer::empty(), 0);
+        let (mut tallies, mut count) = (vec![Tally::EMPTY; width], 0);
         rows.read(width, &mut |chunk| {
-            for first in (0..chunk.rows()).step_by(block_rows) {
-                let x = chunk.select_rows(first..chunk.rows().min(first + block_rows));
-                let mut scaled = block.shaped(x.rows(), width, padded(width));
-                scaler
-                    .scale(scaled.view_mut(), x, what)
-                    .map_err(|error| error.after_rows(first))?;
-                sums::tally(&mut tallies, scaled.view());
-                if tallies.iter().any(|tally| tally.high.max(-tally.low) > LARGEST_SCALED) {
-                    refuse_first(scaled.view(), x, what, |scaled, _| scaled.abs() > LARGEST_SCALED)
-                        .map_err(|error| error.after_rows(first))?;
-                }
-            }
+            // The parts depend on the shape alone, so the sums do not depend on the threads.
+            let size = (PART_CELLS / width).max(chunk.rows().div_ceil(32)).max(256);
+            let mut parts = vec![vec![Tally::EMPTY; width]; chunk.rows().div_ceil(size)];
+            let workers = threads.min(parts.len());
+            threads::try_for_each(
+                workers,
+                parts.iter_mut().zip((0..).step_by(size)),
+                |(part, first)| {
+                    let x = chunk.select_rows(first..chunk.rows().min(first + size));
+                    tally(part, x, scaler, what).map_err(|error| error.after_rows(first))
+                },
+            )?;
+            parts.iter().for_each(|part| {
+                tallies.iter_mut().zip(part).for_each(|(all, part)| all.add(part))
+            });
             count += chunk.rows();
             Ok(ControlFlow::Continue(()))
         })?;
@@ -78,6 +88,22 @@ impl Survey {
         });
         Self { rows: self.rows, columns: columns.collect() }
     }
+}
+
+fn tally(tallies: &mut [Tally], x: Table<'_>, scaler: &Scaler, what: &'static str) -> Result<()> {
+    let (width, mut block) = (x.columns(), Buffer::empty());
+    let block_rows = (8192 / width).max(64);
+    (0..x.rows()).step_by(block_rows).try_for_each(|first| {
+        let x = x.select_rows(first..x.rows().min(first + block_rows));
+        let mut scaled = block.shaped(x.rows(), width, padded(width));
+        scaler.scale(scaled.view_mut(), x, what).map_err(|error| error.after_rows(first))?;
+        sums::tally(tallies, scaled.view());
+        if tallies.iter().all(|tally| tally.high.max(-tally.low) <= LARGEST_SCALED) {
+            return Ok(());
+        }
+        refuse_first(scaled.view(), x, what, |scaled, _| scaled.abs() > LARGEST_SCALED)
+            .map_err(|error| error.after_rows(first))
+    })
 }
 
 impl Column {

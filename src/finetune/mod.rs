@@ -225,7 +225,13 @@ impl<'a> FineTuner<'a> {
                 self.setup
                     .scaling
                     .unwrap_or_default()
-                    .fit(&mut rows, targets.columns(), allow_missing, "the targets")?
+                    .fit(
+                        &mut rows,
+                        targets.columns(),
+                        allow_missing,
+                        "the targets",
+                        inputs.threads,
+                    )?
                     .0
             }
             Start::Regressor(regressor) => regressor.output.clone(),

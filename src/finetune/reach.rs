@@ -10,7 +10,7 @@ pub(super) fn pool<'a>(
     labels: &Labels,
     scaler: &'a Scaler,
 ) -> Result<Pool<'a>> {
-    Survey::take(&mut Rows::Table(pool), scaler, "the unlabelled rows")?;
+    Survey::take(&mut Rows::Table(pool), scaler, "the unlabelled rows", 2)?;
     let shares = labels.shares().iter().map(|&s| s as f32).collect();
     Ok(Pool {
         x: pool,

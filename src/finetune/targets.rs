@@ -4,7 +4,7 @@ use super::labels::Labels;
 use crate::Result;
 use crate::data::{Rows, Scaler, Survey, Table};
 use crate::kernels::Buffer;
-use crate::training::{Batch, Corruption, Loss, Slice, Task};
+use crate::training::{Batch, Corruption, Loaded, Loss, Slice, Task};
 
 /// What each row should give.
 pub(super) enum Targets<'a> {
@@ -14,7 +14,7 @@ pub(super) enum Targets<'a> {
 
 impl<'a> Targets<'a> {
     pub fn values(values: Table<'a>, scaler: &'a Scaler, what: &'static str) -> Result<Self> {
-        let baseline = Survey::take(&mut Rows::Table(values), scaler, what)?.baseline();
+        let baseline = Survey::take(&mut Rows::Table(values), scaler, what, 1)?.baseline();
         Ok(Self::Values { values, scaler, baseline })
     }
 
@@ -52,7 +52,7 @@ impl Task for Supervised<'_> {
         mut inputs: Slice<'_>,
         mut targets: Slice<'_>,
         _: &mut Buffer,
-    ) {
+    ) -> Loaded {
         inputs.gather_inputs(self.scaler, batch.x, batch.rows);
         if batch.is_training {
             self.corruption.apply(inputs.cells, inputs.first_column, batch.key);
@@ -68,6 +68,7 @@ impl Task for Supervised<'_> {
                 }
             }
         }
+        Loaded::Both
     }
 
     fn classes(&self) -> Option<&[u32]> {

@@ -5,30 +5,27 @@ use fearless_simd::prelude::*;
 use super::simd::{lanes, load, map, splat, store, vectorized};
 use super::{View, ViewMut, math};
 
-/// `deltas = scale × (outputs − targets)`, and each column's squared differences are added to the
-/// padded `totals`. A NaN target is missing, and counts for nothing.
+/// Turns `outputs` into `scale × (outputs − targets)`, and adds each column's squared differences to
+/// the padded `totals`. A NaN target is missing, and counts for nothing.
 pub(crate) fn residuals(
-    mut deltas: ViewMut<'_>,
-    outputs: View<'_>,
+    mut outputs: ViewMut<'_>,
     targets: View<'_>,
     scale: f32,
     totals: &mut [f64],
 ) {
-    let stride = deltas.stride();
-    assert!(stride == outputs.stride() && stride == targets.stride());
-    vectorized!(stride, simd => for column in (0..outputs.columns()).step_by(lanes(simd)) {
-        let mut squares = splat(simd, 0.0);
-        let (outputs, targets) = (&outputs.flat()[column..], &targets.flat()[column..]);
-        let deltas = &mut deltas.flat_mut()[column..];
-        for at in (0..deltas.len()).step_by(stride) {
+    assert!(outputs.rows() == targets.rows() && outputs.stride() == targets.stride());
+    let (stride, width) = (outputs.stride(), outputs.lanes());
+    vectorized!(stride, simd => for column in (0..width).step_by(lanes(simd)) {
+        let (zero, mut squares) = (splat(simd, 0.0), splat(simd, 0.0));
+        let (outputs, targets) = (&mut outputs.flat_mut()[column..], &targets.flat()[column..]);
+        for at in (0..outputs.len()).step_by(stride) {
             let target = load(simd, &targets[at..]);
-            let residual = target.is_nan().select(splat(simd, 0.0), load(simd, &outputs[at..]) - target);
+            let residual = target.is_nan().select(zero, load(simd, &outputs[at..]) - target);
             squares += residual * residual;
-            store(simd, residual * scale, &mut deltas[at..]);
+            store(simd, residual * scale, &mut outputs[at..]);
         }
-        for (total, square) in totals[column..][..lanes(simd)].iter_mut().zip(squares.as_slice()) {
-            *total += f64::from(*square);
-        }
+        let totals = totals[column..][..lanes(simd)].iter_mut();
+        totals.zip(squares.as_slice()).for_each(|(total, &square)| *total += f64::from(square));
     });
 }
 

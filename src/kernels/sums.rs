@@ -118,6 +118,14 @@ pub(crate) struct Tally {
 impl Tally {
     pub const EMPTY: Self =
         Self { count: 0.0, sum: 0.0, squares: 0.0, low: f32::INFINITY, high: f32::NEG_INFINITY };
+
+    #[inline(always)]
+    pub fn add(&mut self, other: &Self) {
+        self.count += other.count;
+        self.sum += other.sum;
+        self.squares += other.squares;
+        (self.low, self.high) = (self.low.min(other.low), self.high.max(other.high));
+    }
 }
 
 /// Adds a few rows to each column's tally.
@@ -135,10 +143,8 @@ pub(crate) fn tally(tallies: &mut [Tally], cells: View<'_>) {
         }
         for (lane, tally) in tallies.iter_mut().enumerate() {
             let (half, place) = (lane / (lanes(simd) / 2), lane % (lanes(simd) / 2));
-            tally.count += f64::from(count[lane]);
-            tally.sum += sums[half][place];
-            tally.squares += sums[2 + half][place];
-            (tally.low, tally.high) = (tally.low.min(low[lane]), tally.high.max(high[lane]));
+            let (sum, squares) = (sums[half][place], sums[2 + half][place]);
+            tally.add(&Tally { count: count[lane].into(), sum, squares, low: low[lane], high: high[lane] });
         }
     });
 }

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 
 use ndarray::{Array1, Array2, ArrayRef2, ArrayView1, ArrayViewMut1, Axis};
 
+use super::plan::suits_bf16;
 use super::weights::{Product, Scratch};
 use super::{Layer, weight_count};
 use crate::data::{Scaler, Table, TableMut, with_view};
@@ -37,6 +38,7 @@ pub(crate) struct Pipeline<'a> {
     scaler: &'a Scaler,
     layers: &'a [Layer],
     threads: usize,
+    mixed: bool,
 }
 
 thread_local! {
@@ -46,11 +48,16 @@ thread_local! {
 
 impl<'a> Pipeline<'a> {
     pub fn new(scaler: &'a Scaler, layers: &'a [Layer]) -> Self {
-        Self { scaler, layers, threads: usize::MAX }
+        Self { scaler, layers, threads: usize::MAX, mixed: false }
     }
 
     pub fn threads(self, threads: usize) -> Self {
         Self { threads, ..self }
+    }
+
+    /// Allows `bf16` products, for codes that are only trained on.
+    pub fn mixed(self, mixed: bool) -> Self {
+        Self { mixed, ..self }
     }
 
     /// The width of the last layer.
@@ -164,6 +171,7 @@ impl<'a> Pipeline<'a> {
                 layer.forward(
                     outputs,
                     current.shaped(rows, width, padded(width)).into_view(),
+                    self.mixed,
                     scratch,
                 );
                 (current, next, width) = (next, current, layer.outputs());
@@ -180,8 +188,16 @@ impl<'a> Pipeline<'a> {
 }
 
 impl Layer {
-    fn forward(&self, mut outputs: ViewMut<'_>, inputs: View<'_>, scratch: &mut Scratch) {
-        let (left, bias) = (Left::new(inputs), Some(&self.bias[..]));
+    fn forward(
+        &self,
+        mut outputs: ViewMut<'_>,
+        inputs: View<'_>,
+        mixed: bool,
+        scratch: &mut Scratch,
+    ) {
+        let (mixed, mut paired) =
+            (mixed && suits_bf16(self.inputs(), self.outputs()), Buffer::empty());
+        let (left, bias) = (Left::prepare(inputs, mixed, &mut paired), Some(&self.bias[..]));
         let product = Product { left, transposed: false, first: 0, cuts: &[], bias };
         self.weights.multiply(outputs.view_mut(), product, scratch);
         self.activation.apply(outputs);

@@ -13,6 +13,11 @@ use crate::kernels::{LINE, padded};
 /// The most shards that one network is divided into.
 pub(super) const MAX_SHARDS: usize = 16;
 
+/// In smaller products, rounding the operands costs more than it saves.
+pub(super) fn suits_bf16(inputs: usize, outputs: usize) -> bool {
+    inputs.min(outputs) >= 24
+}
+
 /// What is trained, and how its layers are related.
 pub(crate) struct Architecture {
     pub layers: Vec<Layer>,
@@ -119,8 +124,7 @@ impl Plan {
                 activation: layer.activation,
                 cut_by_inputs: (ends[0].leaves, ends[0].width) >= (ends[1].leaves, ends[1].width),
                 is_local: ends[0].owners == 1 && ends[1].owners == 1,
-                // In smaller products, rounding the operands costs more than it saves.
-                is_mixed: mixed && ends[0].width.min(ends[1].width).min(batch) >= 3 * LINE,
+                is_mixed: mixed && suits_bf16(ends[0].width.min(batch), ends[1].width),
             })
             .collect();
         if network.tied {

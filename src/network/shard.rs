@@ -222,6 +222,9 @@ impl<'a> Shard<'a> {
                 (left, Right::prepare(codes.select_columns(columns), &left, tied_right))
             });
             for block in pieces(0..panel.rows(), GRADIENT_ROWS) {
+                let per_row = update.rule.moments() * panel.stride();
+                let moments = &mut moments[block.start * per_row..block.end * per_row];
+
                 let mut gradient = gradient.shaped(block.len(), panel.columns(), panel.stride());
                 multiply(
                     gradient.view_mut(),
@@ -241,7 +244,7 @@ impl<'a> Shard<'a> {
                         ahead,
                     );
                 }
-                let moments = &mut moments[update.rule.moments() * block.start * panel.stride()..];
+
                 update.apply(panel.rows_mut(block), moments, gradient.flat());
             }
         }

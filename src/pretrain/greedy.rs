@@ -43,16 +43,18 @@ impl Pretrained {
         let mut codes: Option<Array2<f32>> = None;
         for lesson in &lessons[1..] {
             let (encoders, threads) = (done.encoders.clone(), lesson.training.thread_limit());
+            let mixed = lesson.training.is_mixed();
             let last = &encoders[encoders.len() - 1];
-            let so_far = Pipeline::new(&inputs.scaler, &encoders).threads(threads);
+            let so_far = Pipeline::new(&inputs.scaler, &encoders).threads(threads).mixed(mixed);
             let validation: Option<Array2<f32>> =
                 inputs.validation.map(|x| so_far.encode(x)).transpose()?;
 
             let mut encoded;
             let mut rows = if let Rows::Table(x) = inputs.rows {
                 let unscaled = Scaler::identity(last.inputs());
-                let one_more =
-                    Pipeline::new(&unscaled, std::slice::from_ref(last)).threads(threads);
+                let one_more = Pipeline::new(&unscaled, std::slice::from_ref(last))
+                    .threads(threads)
+                    .mixed(mixed);
                 let next = match codes.take() {
                     Some(codes) => one_more.encode(Table::of(&codes))?,
                     None => so_far.encode(x)?,
@@ -67,9 +69,9 @@ impl Pretrained {
                 Rows::Chunks(&mut encoded)
             };
             let scaler = Scaler::identity(last.outputs());
-            let survey = Survey::take(&mut rows, &scaler, "a layer's outputs")?;
+            let survey = Survey::take(&mut rows, &scaler, "a layer's outputs", threads)?;
             let validation = validation.as_ref().map(|codes| Table::of(codes));
-            let mut codes = Inputs { rows, scaler, survey, validation };
+            let mut codes = Inputs { rows, scaler, survey, validation, threads };
             let output = output.map(|_| Output::like(&codes, last.activation()));
             done.add(&mut codes, lesson, output.as_ref())?;
         }

@@ -62,6 +62,8 @@ pub(crate) struct Inputs<'a> {
     pub scaler: Scaler,
     pub survey: Survey,
     pub validation: Option<Table<'a>>,
+    /// The most threads for passes over the rows outside training.
+    pub threads: usize,
 }
 
 impl Setup {
@@ -93,21 +95,28 @@ impl Setup {
         earlier: Option<&Scaler>,
     ) -> Result<Inputs<'a>> {
         self.check(&Training::new())?;
+        let threads = self.training.thread_limit();
         let allow_missing =
             self.allow_missing.unwrap_or(earlier.is_some_and(|scaler| scaler.allow_missing));
         let (scaler, survey) = match earlier {
             Some(earlier) if self.scaling.is_none_or(|rule| rule == earlier.rule) => {
                 let mut scaler = earlier.clone();
                 scaler.allow_missing = allow_missing;
-                let survey = Survey::take(&mut rows, &scaler, WHAT)?;
+                let survey = Survey::take(&mut rows, &scaler, WHAT, threads)?;
                 (scaler, survey)
             }
-            _ => self.scaling.unwrap_or_default().fit(&mut rows, columns, allow_missing, WHAT)?,
+            _ => self.scaling.unwrap_or_default().fit(
+                &mut rows,
+                columns,
+                allow_missing,
+                WHAT,
+                threads,
+            )?,
         };
         let validation = self.validation.as_ref().map(OwnedTable::table);
         if let Some(validation) = validation {
-            Survey::take(&mut Rows::Table(validation), &scaler, "the validation data")?;
+            Survey::take(&mut Rows::Table(validation), &scaler, "the validation data", threads)?;
         }
-        Ok(Inputs { rows, scaler, survey, validation })
+        Ok(Inputs { rows, scaler, survey, validation, threads })
     }
 }

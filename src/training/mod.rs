@@ -20,4 +20,4 @@ pub(crate) use options::Recipe;
 pub use options::{Precision, Training};
 pub(crate) use pool::Pool;
 pub(crate) use run::{Job, Trained};
-pub(crate) use task::{Batch, Loss, Slice, Task};
+pub(crate) use task::{Batch, Loaded, Loss, Slice, Task};

@@ -57,6 +57,10 @@ impl Corruption {
         Self { noise, extremes: [low, high] }
     }
 
+    pub fn is_none(&self) -> bool {
+        self.noise.is_none()
+    }
+
     pub fn apply(&self, cells: ViewMut<'_>, first_column: usize, key: Key) {
         let [low, high] = &self.extremes;
         let draw = match self.noise {

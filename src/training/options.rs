@@ -18,7 +18,7 @@ pub enum Precision {
     #[default]
     Single,
     /// `bf16` products with `f32` sums and weights, which is faster on wide layers. It applies where
-    /// the processor has AVX-512 BF16 and a layer's widths and the batch are all at least 48.
+    /// the processor has AVX-512 BF16 and a layer's widths and the batch are all at least 24.
     /// Elsewhere it is the same as `Single`.
     Mixed,
 }
@@ -199,6 +199,10 @@ impl Training {
         Key(self.seed.unwrap_or(0))
     }
 
+    pub(crate) fn is_mixed(&self) -> bool {
+        self.precision == Some(Precision::Mixed)
+    }
+
     pub(crate) fn thread_limit(&self) -> usize {
         match self.threads {
             Some(1) => 1,
@@ -240,7 +244,7 @@ impl Training {
             decay: self.weight_decay.unwrap_or(recipe.weight_decay) as f32,
             elimination: self.weight_elimination.unwrap_or(0.0) as f32,
             dropout: self.dropout.unwrap_or(recipe.dropout) as f32,
-            is_mixed: self.precision == Some(Precision::Mixed),
+            is_mixed: self.is_mixed(),
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::optimizer::Clock;
 use super::options::Settings;
 use super::pool::{PoolOp, PoolState};
-use super::{Batch, Loss, Pool, Slice, Task};
+use super::{Batch, Loaded, Loss, Pool, Slice, Task};
 use crate::Activation;
 use crate::data::Table;
 use crate::kernels::noise::Key;
@@ -164,6 +164,7 @@ pub(super) struct Step {
     batch: std::ops::Range<usize>,
     /// The rows in the network: any from the pool, then the batch's once that is loaded.
     pub rows: usize,
+    loaded: Loaded,
     dropout: Dropout,
     rule: Rule,
     rate: f64,
@@ -188,7 +189,16 @@ impl<'a> Worker<'a> {
         let dropout = Dropout { probability: 0.0, key };
         Self {
             pool: pool.map(|pool| PoolState::new(pool, &shard, &targets)),
-            step: Step { key, progress: 0.0, batch: 0..0, rows: 0, dropout, rule, rate: 0.0 },
+            step: Step {
+                key,
+                progress: 0.0,
+                batch: 0..0,
+                rows: 0,
+                loaded: Loaded::Both,
+                dropout,
+                rule,
+                rate: 0.0,
+            },
             clock: Clock::new(settings.optimizer),
             errors: vec![0.0; targets.stride()],
             scratch: Buffer::empty(),
@@ -246,7 +256,7 @@ impl<'a> Worker<'a> {
         let level = &mut self.shard.levels[0];
         let inputs =
             Slice { first_column: level.units.start, cells: level.values.rows_mut(places) };
-        run.task.load(batch, inputs, targets, &mut self.scratch);
+        step.loaded = run.task.load(batch, inputs, targets, &mut self.scratch);
         let rest = &run.rows[step.batch.end..];
         self.shard.expect(run.x, &rest[..rest.len().min(step.batch.len())]);
     }
@@ -254,22 +264,21 @@ impl<'a> Worker<'a> {
     /// Adds up the batch's errors, and starts the backward pass.
     fn measure(&mut self) {
         let (rows, depth) = (self.step.rows, self.shard.plan.layers.len());
-        let (level, targets) = (&mut self.shard.levels[depth], self.targets.top(rows));
+        let [input, level] = self.shard.levels.get_disjoint_mut([0, depth]).expect("two levels");
         if level.units.is_empty() {
             return;
         }
-        let (outputs, per_row) = (level.values.top(rows), 1.0 / self.settings.batch_size as f32);
+        let targets =
+            if self.step.loaded == Loaded::InputsAsTargets { &input.values } else { &self.targets };
+        let (targets, per_row) = (targets.top(rows), 1.0 / self.settings.batch_size as f32);
         if self.loss == Loss::Squared {
             let is_linear = self.shard.plan.layers[depth - 1].activation == Activation::Linear;
             let scale = if is_linear { 2.0 * per_row } else { per_row };
-            return loss::residuals(
-                level.deltas.top_mut(rows),
-                outputs,
-                targets,
-                scale,
-                &mut self.errors,
-            );
+            // In place, since the outputs are in the cache and are not needed again.
+            loss::residuals(level.values.top_mut(rows), targets, scale, &mut self.errors);
+            return std::mem::swap(&mut level.values, &mut level.deltas);
         }
+        let outputs = level.values.top(rows);
         loss::softmax(self.probabilities.top_mut(rows), outputs, 1.0);
         let pooled = rows - self.step.batch.len();
         let mut measure = |rows: std::ops::Range<usize>, scale: f32| {

@@ -47,9 +47,23 @@ impl Slice<'_> {
     }
 }
 
+/// What a task has filled in.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Loaded {
+    Both,
+    /// Only the inputs, which are the targets too.
+    InputsAsTargets,
+}
+
 pub(crate) trait Task: Sync {
     /// Fills one thread's inputs and targets. Any division into slices must give the same cells.
-    fn load(&self, batch: Batch<'_>, inputs: Slice<'_>, targets: Slice<'_>, scratch: &mut Buffer);
+    fn load(
+        &self,
+        batch: Batch<'_>,
+        inputs: Slice<'_>,
+        targets: Slice<'_>,
+        scratch: &mut Buffer,
+    ) -> Loaded;
 
     /// The class of each row, if held-out rows should be drawn from each class.
     fn classes(&self) -> Option<&[u32]> {
