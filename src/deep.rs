@@ -121,7 +121,7 @@ impl DeepAutoencoder {
                 stage: Stage::Whole,
                 layers,
                 tied: false,
-                noise: self.noise,
+                noise: self.noise.as_slice(),
                 output: &output,
                 recipe,
                 key,

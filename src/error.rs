@@ -44,6 +44,12 @@ pub enum Error {
     #[error("{value} at row {row}, column {column} is outside the bounds {low} to {high}")]
     OutOfBounds { value: f64, row: usize, column: usize, low: f64, high: f64 },
 
+    /// A detector has too few calibration rows to keep its false-alarm rate.
+    #[error(
+        "a false-alarm rate of {rate} needs more than {rows} calibration rows; the smallest usable rate is {smallest}"
+    )]
+    RateTooSmall { rate: f64, rows: usize, smallest: f64 },
+
     /// The error or the weights grew without bound.
     #[error("training diverged in {stage}, epoch {epoch}; lower the learning rate")]
     Diverged { stage: crate::Stage, epoch: usize },

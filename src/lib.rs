@@ -6,8 +6,10 @@ mod deep;
 mod denoising;
 mod error;
 mod finetune;
+mod imputer;
 mod kernels;
 mod network;
+mod outliers;
 #[cfg(feature = "pca")]
 mod pca;
 mod pretrain;
@@ -20,9 +22,11 @@ pub use deep::DeepAutoencoder;
 pub use denoising::Denoising;
 pub use error::{Error, Result};
 pub use finetune::{ClassWeights, Classifier, FineTuner, Regressor};
+pub use imputer::{Imputer, ImputerModel};
 pub use kernels::{Activation, instruction_set};
 pub use ndarray;
 pub use network::{Layer, MAX_WEIGHTS};
+pub use outliers::{Blame, OutlierDetector, OutlierModel};
 pub use pretrain::{Pretrainer, Stack};
 pub use training::{Epoch, History, Noise, Optimizer, Precision, Schedule, Stage, Stop, Training};
 

@@ -97,8 +97,7 @@ impl Autoencoder {
         let (output, layers, code_depth) = match &self.start {
             None => {
                 let output = Output::like(&inputs, Activation::Linear);
-                let layers =
-                    output.random_layers(self.hidden, self.activation, self.tied, key.child(0));
+                let layers = output.random_layers(self.hidden, self.activation, key.child(0));
                 (output, layers, 1)
             }
             Some(model)
@@ -118,7 +117,7 @@ impl Autoencoder {
             stage,
             layers,
             tied: self.tied,
-            noise,
+            noise: noise.as_slice(),
             output: &output,
             recipe,
             key: key.child(1),

@@ -7,6 +7,7 @@ use ndarray::{Array1, Array2, ArrayRef2};
 use super::reconstruction::Output;
 use crate::data::{Scaler, Table};
 use crate::error::check_shape;
+use crate::kernels::affine::Units;
 use crate::network::{Pipeline, check_chain, weight_count};
 use crate::training::Inputs;
 use crate::{Activation, Float, History, Layer, Result, summary};
@@ -76,13 +77,15 @@ impl AutoencoderModel {
 
     /// Each row's squared distance from its reconstruction.
     pub fn errors<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Array1<T>> {
-        self.pipeline().column(x, &|out, y, room| self.output.squared_errors(out, y, room.x))
+        self.pipeline()
+            .column(x, &|out, y, room| self.output.squared_errors(out, y, room.x, Units::Original))
     }
 
     /// Each column's part of each row's error: `n × d`. A missing cell's part is 0.
     pub fn column_errors<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Array2<T>> {
-        self.pipeline()
-            .table(x, self.columns(), &|out, y, room| self.output.squared_errors(out, y, room.x))
+        self.pipeline().table(x, self.columns(), &|out, y, room| {
+            self.output.squared_errors(out, y, room.x, Units::Original)
+        })
     }
 
     /// Writes one row's code into `code`, [without allocating](crate#one-row-at-a-time).

@@ -7,6 +7,9 @@ use crate::network::Architecture;
 use crate::training::{Batch, Corruption, Inputs, Job, Loaded, Loss, Recipe, Slice, Task, Trained};
 use crate::{Activation, Layer, Noise, Result, Stage, Training, knob};
 
+/// Small weights start the units in their linear range, from where the error falls soonest.
+const INITIAL_GAIN: f32 = 0.5;
+
 /// The form in which a network gives back its rows.
 #[derive(Clone)]
 pub(crate) struct Output {
@@ -51,17 +54,10 @@ impl Output {
             .with_bias(self.biases())
     }
 
-    /// The initial encoder and decoder of a d–h–d autoencoder.
-    pub fn random_layers(
-        &self,
-        hidden: usize,
-        activation: Activation,
-        tied: bool,
-        key: Key,
-    ) -> Vec<Layer> {
-        let encoder =
-            Layer::random(self.scaler.columns(), hidden, activation, knob("gain", 1.0) as f32, key);
-        let decoder = self.decoder(&encoder, if tied { 1.0 } else { knob("dgain", 1.0) as f32 });
+    /// The initial layers of a d–h–d autoencoder. They start out tied, whether they stay so or not.
+    pub fn random_layers(&self, hidden: usize, activation: Activation, key: Key) -> Vec<Layer> {
+        let encoder = Layer::random(self.scaler.columns(), hidden, activation, INITIAL_GAIN, key);
+        let decoder = self.decoder(&encoder, 1.0);
         vec![encoder, decoder]
     }
 }
@@ -71,7 +67,8 @@ pub(crate) struct Reconstruction<'a> {
     pub stage: Stage,
     pub layers: Vec<Layer>,
     pub tied: bool,
-    pub noise: Option<Noise>,
+    /// Applied one after another.
+    pub noise: &'a [Noise],
     pub output: &'a Output,
     pub recipe: Recipe,
     pub key: Key,
@@ -99,6 +96,7 @@ impl Reconstruction<'_> {
             task: &task,
             validation_task: &task,
             pool: None,
+            refills: None,
             baseline: self.output.survey.baseline(),
             recipe: self.recipe,
             key: self.key,
@@ -111,7 +109,7 @@ impl Reconstruction<'_> {
 pub(crate) fn recipe(rows: usize, inputs: usize, hidden: usize) -> Recipe {
     let _ = (inputs, hidden);
     let batch_size = (rows / 8).clamp(16, knob("batch", 128.) as usize);
-    let steps = (knob("steps", 2500.) * (rows as f64 / 8000.0).max(1.0).powf(0.5)) as usize;
+    let steps = (knob("steps", 1800.) * (rows as f64 / 8000.0).max(1.0).powf(0.5)) as usize;
     Recipe {
         batch_size,
         steps,

@@ -1,6 +1,7 @@
 //! The caller's data: its number types, its chunks and its scaling.
 
 mod chunks;
+mod ranges;
 mod rows;
 mod scaler;
 mod scaling;
@@ -9,7 +10,8 @@ mod table;
 
 pub use chunks::Chunks;
 pub(crate) use chunks::Visitor;
-pub(crate) use rows::{Rows, Windows};
+pub(crate) use ranges::Ranges;
+pub(crate) use rows::{Rows, Selection, Windows};
 pub(crate) use scaler::{Findings, Scaler};
 pub use scaling::Scaling;
 pub(crate) use survey::Survey;

@@ -78,6 +78,23 @@ impl<'a> Rows<'a> {
     }
 }
 
+/// Some rows of a table, copied out a few at a time.
+pub(crate) struct Selection<'a> {
+    pub x: Table<'a>,
+    pub rows: &'a [usize],
+}
+
+impl Chunks for Selection<'_> {
+    fn read(&mut self, visit: &mut Visitor<'_>) -> Result<()> {
+        for rows in self.rows.chunks(1024) {
+            if visit(self.x.copy_rows(rows).table())?.is_break() {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
 /// Room for a window of either number type. Only the one in use is allocated.
 #[derive(Default)]
 pub(crate) struct Windows {

@@ -1,7 +1,7 @@
 //! A fitted scaling: the way from the caller's units to a network's, and back.
 
 use super::{Table, TableMut, with_view};
-use crate::kernels::affine::{Affine, Pick};
+use crate::kernels::affine::{Affine, Pick, Units};
 use crate::kernels::{View, ViewMut, sums};
 use crate::{Error, Result, Scaling};
 
@@ -63,6 +63,12 @@ impl Scaler {
         Self::uniform(columns, 0.0, 1.0)
     }
 
+    pub fn with_spreads(&self, spreads: Vec<f64>) -> Self {
+        let Affine { low, high, centre, .. } = self.double.clone();
+        let Self { double, single, .. } = Self::new(low, high, centre, spreads);
+        Self { double, single, ..self.clone() }
+    }
+
     pub fn columns(&self) -> usize {
         self.double.centre.len()
     }
@@ -107,17 +113,18 @@ impl Scaler {
         }
     }
 
-    /// Writes how far `scaled`, once restored, is from `x`: by cell, or by row if `out` is a column.
-    pub fn squared_errors(&self, out: TableMut<'_>, scaled: View<'_>, x: Table<'_>) {
+    /// Writes how far `scaled`, once restored, is from the caller's rows: by cell, or by row if `out`
+    /// is one column.
+    pub fn squared_errors(&self, out: TableMut<'_>, scaled: View<'_>, x: Table<'_>, units: Units) {
         match (out, x, &self.single) {
             (TableMut::F32(out), Table::F32(x), Some(single)) => {
-                single.squared_errors(contiguous(out), scaled, x)
+                single.squared_errors(contiguous(out), scaled, x, units)
             }
             (TableMut::F32(out), Table::F32(x), None) => {
-                self.double.squared_errors(contiguous(out), scaled, x)
+                self.double.squared_errors(contiguous(out), scaled, x, units)
             }
             (TableMut::F64(out), Table::F64(x), _) => {
-                self.double.squared_errors(contiguous(out), scaled, x)
+                self.double.squared_errors(contiguous(out), scaled, x, units)
             }
             _ => unreachable!("results have the data's number type"),
         }

@@ -68,7 +68,8 @@ impl Scaling {
 
     /// Measures from the median in reaches, which brings any finite data near 1.
     fn rough_scaler(self, extents: &[Extent]) -> Scaler {
-        let clip = if self == Self::Robust { CLIP } else { f64::MAX };
+        let clip =
+            if self == Self::Robust && crate::knob("noclip", 0.) == 0. { CLIP } else { f64::MAX };
         let each = |value: &dyn Fn(&Extent) -> f64| extents.iter().map(value).collect();
         Scaler::new(
             each(&|extent| (extent.median - clip * extent.reach).max(f64::MIN)),
@@ -112,12 +113,7 @@ fn extents(rows: &mut Rows<'_>, columns: usize) -> Result<Vec<Extent>> {
         (reservoir, total) = draw_reservoir(rows, columns)?;
         sample = Table::F64(reservoir.view());
     }
-    // One random row from each of equal stretches suits sorted and periodic data alike.
-    let count = sample.rows().min(SAMPLE_ROWS);
-    let start = |stretch: usize| stretch * sample.rows() / count;
-    let picked =
-        (0..count).map(|i| start(i) + Key(0).child(i as u64).below(start(i + 1) - start(i)));
-    let picked: Vec<usize> = picked.collect();
+    let picked = Key(0).spread(SAMPLE_ROWS, sample.rows());
 
     let (mut extents, mut sparse, mut cells) = (Vec::new(), Vec::new(), Vec::new());
     for column in 0..columns {
@@ -127,7 +123,7 @@ fn extents(rows: &mut Rows<'_>, columns: usize) -> Result<Vec<Extent>> {
         );
         let median = quantile(&mut cells, 0.5);
         extents.push(Extent { median: median.unwrap_or(0.0), reach: reach(&mut cells, median) });
-        if cells.len() < ENOUGH_DISTANCES && count < total {
+        if cells.len() < ENOUGH_DISTANCES && picked.len() < total {
             sparse.push((column, median, Vec::new()));
         }
     }

@@ -7,7 +7,7 @@ use super::{Rows, Scaler, Table};
 use crate::Result;
 use crate::error::check_rows;
 use crate::kernels::sums::{self, Tally};
-use crate::kernels::{Buffer, padded, threads};
+use crate::kernels::{Buffer, threads};
 
 /// Beyond this, a scaled cell's squared gradient overflows `f32`.
 const LARGEST_SCALED: f32 = 1e15;
@@ -95,7 +95,7 @@ fn tally(tallies: &mut [Tally], x: Table<'_>, scaler: &Scaler, what: &'static st
     let block_rows = (8192 / width).max(64);
     (0..x.rows()).step_by(block_rows).try_for_each(|first| {
         let x = x.select_rows(first..x.rows().min(first + block_rows));
-        let mut scaled = block.shaped(x.rows(), width, padded(width));
+        let mut scaled = block.dense(x.rows(), width);
         scaler.scale(scaled.view_mut(), x, what).map_err(|error| error.after_rows(first))?;
         sums::tally(tallies, scaled.view());
         if tallies.iter().all(|tally| tally.high.max(-tally.low) <= LARGEST_SCALED) {

@@ -4,7 +4,8 @@
 use std::ops::Range;
 
 use ndarray::{
-    ArcArray2, ArrayBase, ArrayRef2, ArrayView2, ArrayViewMut2, Axis, Ix2, NdFloat, ViewRepr,
+    ArcArray2, Array2, ArrayBase, ArrayRef2, ArrayView2, ArrayViewMut2, Axis, Ix2, NdFloat,
+    ViewRepr,
 };
 
 use crate::kernels::{View, sums};
@@ -94,6 +95,21 @@ impl<'a> Table<'a> {
         with_view!(self, view => Sealed::table(view.slice_axis_move(Axis(0), rows.into())))
     }
 
+    pub fn copy_rows(self, rows: &[usize]) -> OwnedTable {
+        fn copy<T: Float>(x: ArrayView2<'_, T>, rows: &[usize]) -> ArcArray2<T> {
+            let mut copy = Array2::zeros((rows.len(), x.ncols()));
+            copy.rows_mut()
+                .into_iter()
+                .zip(rows)
+                .for_each(|(mut out, &row)| out.assign(&x.row(row)));
+            copy.into_shared()
+        }
+        match self {
+            Self::F32(view) => OwnedTable::F32(copy(view, rows)),
+            Self::F64(view) => OwnedTable::F64(copy(view, rows)),
+        }
+    }
+
     pub fn to_owned(self) -> OwnedTable {
         match self {
             Self::F32(view) => OwnedTable::F32(view.to_shared()),
@@ -119,6 +135,18 @@ impl TableMut<'_> {
             rest = Some(after);
             Some(part)
         })
+    }
+
+    /// Sets each row of a single column to `value(row)`.
+    pub(crate) fn fill_column(self, value: impl Fn(usize) -> f64) {
+        match self {
+            Self::F32(mut out) => {
+                out.iter_mut().enumerate().for_each(|(row, out)| *out = value(row) as f32)
+            }
+            Self::F64(mut out) => {
+                out.iter_mut().enumerate().for_each(|(row, out)| *out = value(row))
+            }
+        }
     }
 
     /// Copies `values` into these rows, which are contiguous.

@@ -5,7 +5,7 @@ use std::fmt;
 use ndarray::{Array1, Array2, ArrayRef2};
 
 use crate::data::{Scaler, Table, TableMut};
-use crate::kernels::{View, loss, padded};
+use crate::kernels::{View, loss};
 use crate::network::{Pipeline, Room, weight_count};
 use crate::{Float, History, Layer, Result, summary};
 
@@ -71,15 +71,12 @@ impl Classifier {
 }
 
 fn best_classes(out: TableMut<'_>, scores: View<'_>, _: Room<'_>) {
-    let TableMut::F64(mut out) = out else { unreachable!("places are asked for in f64") };
-    for (row, place) in out.iter_mut().enumerate() {
-        *place = loss::best_class(scores.row(row)) as f64;
-    }
+    out.fill_column(|row| loss::best_class(scores.row(row)) as f64);
 }
 
 fn probabilities(out: TableMut<'_>, scores: View<'_>, room: Room<'_>) {
     let classes = scores.columns().max(2);
-    let mut probabilities = room.spare.shaped(scores.rows(), classes, padded(classes));
+    let mut probabilities = room.spare.dense(scores.rows(), classes);
     loss::softmax(probabilities.view_mut(), scores, 1.0);
     out.assign(probabilities.view());
 }

@@ -1,8 +1,8 @@
 //! Fine-tuning: backpropagation through every layer of a stack, with labels.
 
 mod classifier;
+mod gap;
 mod labels;
-mod reach;
 mod regressor;
 mod targets;
 
@@ -199,9 +199,13 @@ impl<'a> FineTuner<'a> {
         let last_width = self.earlier().1.last().map(Layer::outputs);
         let outputs = if classes.len() == 2 && last_width == Some(1) { 1 } else { classes.len() };
         let scaler = inputs.scaler.clone();
-        let pool = self.pool.map(|pool| reach::pool(pool, x, &labels, &scaler)).transpose()?;
+        let gap = gap::class_gap(x, &labels, &scaler)?;
+        let pool = self
+            .pool
+            .map(|pool| Pool::new(pool, &scaler, &labels.shares(), gap, inputs.threads))
+            .transpose()?;
         let trained =
-            self.train(&mut inputs, outputs, Targets::Labels(labels), validation, pool)?;
+            self.train(&mut inputs, outputs, Targets::Labels(labels), validation, pool, gap)?;
         Ok(Classifier {
             scaler: inputs.scaler,
             layers: trained.layers,
@@ -251,7 +255,7 @@ impl<'a> FineTuner<'a> {
             _ => None,
         };
         let values = Targets::values(targets, &output, "the targets")?;
-        let trained = self.train(&mut inputs, targets.columns(), values, validation, None)?;
+        let trained = self.train(&mut inputs, targets.columns(), values, validation, None, 0.0)?;
         Ok(Regressor {
             input: inputs.scaler,
             layers: trained.layers,
@@ -316,12 +320,13 @@ impl<'a> FineTuner<'a> {
         targets: Targets<'_>,
         validation: Option<Targets<'_>>,
         pool: Option<Pool<'_>>,
+        gap: f64,
     ) -> Result<Trained> {
         let (scaler, is_classifier) =
             (inputs.scaler.clone(), matches!(targets, Targets::Labels(_)));
         let layers = self.network(&scaler, outputs)?;
-        let (recipe, noise) = defaults(&inputs.survey, &layers, is_classifier, pool.is_some());
-        let corruption = Corruption::new(self.noise.or(noise), &inputs.survey);
+        let (recipe, noise) = defaults(&inputs.survey, gap, is_classifier, pool.is_some());
+        let corruption = Corruption::new(&self.noise.map_or(noise, |n| vec![n]), &inputs.survey);
         let task = Supervised { scaler: &scaler, corruption: &corruption, targets };
         let validation_task = validation.map(|targets| Supervised { targets, ..task });
         let job = Job {
@@ -336,6 +341,7 @@ impl<'a> FineTuner<'a> {
             task: &task,
             validation_task: validation_task.as_ref().unwrap_or(&task),
             pool,
+            refills: None,
             baseline: task.targets.baseline(),
             recipe: if matches!(self.start, Start::Stack(_)) { recipe } else { recipe.gentler() },
             key: self.setup.training.key().child(0).child(1),
@@ -347,25 +353,29 @@ impl<'a> FineTuner<'a> {
 /// The default recipe and input noise.
 fn defaults(
     survey: &Survey,
-    layers: &[Layer],
+    gap: f64,
     is_classifier: bool,
     has_pool: bool,
-) -> (Recipe, Option<Noise>) {
-    let _ = layers;
+) -> (Recipe, Vec<Noise>) {
     let rows = survey.rows;
     let recipe = Recipe {
         batch_size: (rows / 8).clamp(32, knob("fbatch", 128.) as usize),
         steps: (if has_pool { knob("psteps", 5000.) } else { knob("fsteps", 3000.) }
             * (rows as f64 / 8000.0).max(1.0).sqrt()) as usize,
         rate: knob("frate", 3e-3),
-        weight_decay: knob("fwd", 0.0),
+        weight_decay: knob("fwd", 0.0) / rows as f64,
         dropout: knob("fdrop", 0.0),
         ends_on_plateau: false,
     };
-    let noise = if knob("fmask", 0.0) > 0.0 {
-        Noise::Masking(knob("fmask", 0.0))
-    } else {
-        Noise::Gaussian(knob("fnoise", 0.0))
-    };
-    (recipe, is_classifier.then_some(noise))
+    if knob("v", 0.) > 0. {
+        println!("gap {gap}");
+    }
+    (
+        recipe,
+        if is_classifier {
+            vec![Noise::Gaussian(knob("fnoise", 0.06) * gap), Noise::Masking(knob("fmask", 0.0))]
+        } else {
+            vec![]
+        },
+    )
 }

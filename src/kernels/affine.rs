@@ -18,6 +18,13 @@ pub(crate) struct Affine<P> {
     pub spread: Vec<P>,
 }
 
+/// The units that an error is measured in.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Units {
+    Original,
+    Scaled,
+}
+
 /// Which rows of a table to read.
 #[derive(Clone, Copy)]
 pub(crate) enum Pick<'a> {
@@ -59,26 +66,68 @@ impl<P: Float> Affine<P> {
 
     /// Writes the squared differences between `x` and `scaled` restored: one for each cell, or if
     /// `out` has only one place for each row, their sum. A NaN cell of `x` counts as 0.
-    pub fn squared_errors<T: Float>(&self, out: &mut [T], scaled: View<'_>, x: ArrayView2<'_, T>) {
-        let (width, is_summed) = (scaled.columns(), out.len() == scaled.rows());
+    pub fn squared_errors<T: Float>(
+        &self,
+        out: &mut [T],
+        scaled: View<'_>,
+        x: ArrayView2<'_, T>,
+        units: Units,
+    ) {
         let x = x.as_standard_layout();
-        let rows = x.as_slice().expect("the layout is standard").chunks_exact(width);
-        let saturate = |square: P| T::narrow(square.widen()).min(T::max_value());
-        let mut squares = vec![P::zero(); width.next_multiple_of(LINE)];
-        vectorized!(LINE, _simd => for (row, x) in rows.enumerate() {
-            let (cells, rule) = (scaled.row(row).iter().zip(x), self.spread.iter().zip(&self.centre));
-            for ((square, (&cell, &x)), (&spread, &centre)) in squares.iter_mut().zip(cells).zip(rule) {
-                let error = P::narrow(cell.into()) * spread + (centre - P::narrow(x.widen()));
-                *square = if x.is_nan() { P::zero() } else { error * error };
-            }
-            if is_summed {
-                out[row] = saturate(super::sums::sum(&squares));
-            } else {
-                let out = out[row * width..][..width].iter_mut();
-                out.zip(&squares).for_each(|(out, &square)| *out = saturate(square));
-            }
+        let x = x.as_slice().expect("the layout is standard");
+        vectorized!(LINE, _simd => match scaled.columns() {
+            LINE.. => self.squared_runs::<T, LINE>(out, scaled, x, units),
+            4.. => self.squared_runs::<T, 4>(out, scaled, x, units),
+            _ => self.squared_runs::<T, 1>(out, scaled, x, units),
         });
     }
+
+    #[inline(always)]
+    fn squared_runs<T: Float, const N: usize>(
+        &self,
+        out: &mut [T],
+        scaled: View<'_>,
+        x: &[T],
+        units: Units,
+    ) {
+        let (width, is_summed) = (scaled.columns(), out.len() == scaled.rows());
+        let saturate = {
+            #[inline(always)]
+            |square: P| T::narrow(square.widen()).min(T::max_value())
+        };
+        for (row, x) in x.chunks_exact(width).enumerate() {
+            let mut sums = [P::zero(); N];
+            for start in (0..width).step_by(N) {
+                let at = start.min(width - N);
+                let (cells, x): ([f32; N], [T; N]) = (run(scaled.row(row), at), run(x, at));
+                let (spread, centre, factor): ([P; N], [P; N], [P; N]) =
+                    (run(&self.spread, at), run(&self.centre, at), run(&self.factor, at));
+                let mut squares = [P::zero(); N];
+                for i in 0..N {
+                    let error = P::narrow(cells[i].into()) * spread[i]
+                        + (centre[i] - P::narrow(x[i].widen()));
+                    let error = if units == Units::Scaled { error * factor[i] } else { error };
+                    squares[i] = if x[i].is_nan() { P::zero() } else { error * error };
+                    // The last run overlaps the one before, whose cells are already counted.
+                    sums[i] += if i as u32 >= (start - at) as u32 { squares[i] } else { P::zero() };
+                }
+                if !is_summed {
+                    out[row * width + at..][..N]
+                        .iter_mut()
+                        .zip(squares)
+                        .for_each(|(out, square)| *out = saturate(square));
+                }
+            }
+            if is_summed {
+                out[row] = saturate(super::sums::sum(sums));
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn run<T: Copy, const N: usize>(values: &[T], at: usize) -> [T; N] {
+    *values[at..].first_chunk().expect("the run is inside the row")
 }
 
 fn gather_rows<T: Float, P: Float>(
@@ -106,9 +155,7 @@ fn gather_runs<T: Float, P: Float, const N: usize>(
     let (stride, row_step, column_step) = (out.stride(), x.strides()[0], x.strides()[1]);
     let ((height, width), cells, out) = (x.dim(), x.as_ptr(), out.flat_mut().as_mut_ptr());
     for column in (0..width).step_by(N).map(|column| column.min(width - N)) {
-        let run =
-            |values: &[P]| *values[column..].first_chunk::<N>().expect("the rule covers the run");
-        let (low, high, centre, factor) = (run(rule[0]), run(rule[1]), run(rule[2]), run(rule[3]));
+        let [low, high, centre, factor]: [[P; N]; 4] = rule.map(|values| run(values, column));
         for (index, row) in rows.clone().enumerate() {
             assert!(row < height);
             // SAFETY: the row is in `x`, and `gather_rows` checked that the run's cells are adjacent.

@@ -37,6 +37,12 @@ impl Buffer {
         }
         ViewMut::new(self, rows, columns, stride)
     }
+
+    /// Like [`Buffer::shaped`], with no more padding than the rows need.
+    #[inline]
+    pub fn dense(&mut self, rows: usize, columns: usize) -> ViewMut<'_> {
+        self.shaped(rows, columns, padded(columns))
+    }
 }
 
 impl Deref for Buffer {

@@ -26,6 +26,15 @@ impl Key {
         (self.0 >> 40) as f32 / (1 << 24) as f32
     }
 
+    /// Up to `count` rising numbers below `limit`, one from each of equal stretches. Such a sample
+    /// suits sorted and periodic rows alike.
+    pub fn spread(self, count: usize, limit: usize) -> Vec<usize> {
+        let start = |stretch: usize| stretch * limit / count.min(limit);
+        (0..count.min(limit))
+            .map(|i| start(i) + self.child(i as u64).below(start(i + 1) - start(i)))
+            .collect()
+    }
+
     /// A number in `0..limit`.
     #[inline]
     pub fn below(self, limit: usize) -> usize {

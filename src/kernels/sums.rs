@@ -81,17 +81,15 @@ pub(crate) fn all_finite(cells: View<'_>) -> bool {
     ))
 }
 
-/// The sum of whole lines of `values`, in an order that the compiler can vectorise.
+/// The sum of a power of two of `values`, in an order that the compiler can vectorise.
 #[inline(always)]
-pub(super) fn sum<P: Float>(values: &[P]) -> P {
-    let mut sums = [P::zero(); LINE];
-    for line in values.as_chunks::<LINE>().0 {
-        sums.iter_mut().zip(line).for_each(|(sum, &value)| *sum += value);
+pub(super) fn sum<P: Float, const N: usize>(mut values: [P; N]) -> P {
+    for half in (0..N.ilog2()).rev().map(|power| 1 << power) {
+        for i in 0..half {
+            values[i] += values[i + half];
+        }
     }
-    for half in [8, 4, 2, 1] {
-        (0..half).for_each(|i| sums[i] = sums[i] + sums[i + half]);
-    }
-    sums[0]
+    values[0]
 }
 
 /// The sum of squares of `values`, which `f32` could not hold for very small or large ones.
@@ -101,7 +99,7 @@ pub(crate) fn sum_of_squares(values: &[f32]) -> f64 {
         for line in values.chunks(LINE) {
             sums.iter_mut().zip(line).for_each(|(sum, &value)| *sum += f64::from(value).powi(2));
         }
-        sum(&sums)
+        sum(sums)
     })
 }
 
@@ -162,18 +160,21 @@ pub(crate) fn unpad<T: Float>(out: ndarray::ArrayViewMut2<'_, T>, source: View<'
     });
 }
 
-/// Writes `out`'s columns, from `first_column` on, of rows twice as wide as `cells`: first the cells
-/// with 0 for NaN, then a mark for each that is 1 if it was NaN.
-pub(crate) fn mark_missing(mut out: ViewMut<'_>, cells: View<'_>, first_column: usize) {
-    let width = cells.columns();
-    let value_count = width.saturating_sub(first_column).min(out.columns());
-    vectorized!(LINE, _simd => for row in 0..out.rows() {
-        let (values, marks) = out.row_mut(row).split_at_mut(value_count);
-        for (value, &cell) in values.iter_mut().zip(&cells.row(row)[first_column.min(width)..]) {
-            *value = if cell.is_nan() { 0.0 } else { cell };
-        }
-        for (mark, &cell) in marks.iter_mut().zip(&cells.row(row)[first_column.saturating_sub(width)..]) {
-            *mark = if cell.is_nan() { 1.0 } else { 0.0 };
+/// Sets whole rows of `out` to those of `rows`, with each NaN replaced by that cell of `guesses`,
+/// kept between its column's entries in the padded `low` and `high`.
+pub(crate) fn fill_missing(
+    mut out: ViewMut<'_>,
+    rows: View<'_>,
+    guesses: View<'_>,
+    [low, high]: [&[f32]; 2],
+) {
+    let stride = out.stride();
+    assert!(stride == rows.stride() && stride == guesses.stride());
+    vectorized!(stride, simd => for column in (0..out.lanes()).step_by(lanes(simd)) {
+        let (low, high, out) = (load(simd, &low[column..]), load(simd, &high[column..]), out.flat_mut());
+        for at in (column..out.len()).step_by(stride) {
+            let (cells, guess) = (load(simd, &rows.flat()[at..]), load(simd, &guesses.flat()[at..]));
+            store(simd, cells.is_nan().select(guess.max(low).min(high), cells), &mut out[at..]);
         }
     });
 }

@@ -155,12 +155,13 @@ fn copies_and_sums() {
             assert_eq!(f64::from(tally.low), cells.fold(f64::INFINITY, |a, &b| a.min(b)));
             assert_eq!(f64::from(tally.high), cells.fold(f64::NEG_INFINITY, |a, &b| a.max(b)));
         }
-        let mut marked = Matrix::zeros(rows, 2 * columns, padded(2 * columns));
-        sums::mark_missing(marked.view_mut(), holes.view(), 0);
-        assert_eq!(
-            array(&marked),
-            ndarray::concatenate![Axis(1), filled, x.mapv(|cell| f64::from(cell.is_nan()))]
+        sums::fill_missing(
+            copy.view_mut(),
+            holes.view(),
+            matrix(&(Array2::ones(x.dim()) * 3.0)).view(),
+            [&[-1.0; 80], &[1.0; 80]],
         );
+        assert_eq!(array(&copy), x.mapv(|cell| if cell.is_nan() { 1.0 } else { cell }));
         sums::zero_missing(holes.view_mut());
         assert_eq!(array(&holes), filled);
     });
@@ -275,16 +276,18 @@ fn updates_follow_their_rules() {
             let mut moments = Buffer::zeros(2 * weights.flat().len());
             for step in 2..5 {
                 let gradient = random(rows, columns, step);
-                let update = Update { rule, rate: 0.25, decay: 0.125, elimination: 0.5 };
+                let update =
+                    Update { rule, rate: 0.25, decay: 0.125, elimination: 0.5, shrinkage: 0.5 };
                 update.apply(weights.view_mut(), &mut moments, matrix(&gradient).flat());
                 let gradient = gradient + 0.25 * &w + &w / (1.0 + w.pow2()).pow2();
                 (first, second) = (0.5 * first + &gradient, 0.75 * second + gradient.pow2());
-                w = w - 0.25
-                    * if rule.moments() == 2 {
-                        &first / (second.sqrt() + 0.125)
-                    } else {
-                        first.clone()
-                    };
+                w = 0.875 * w
+                    - 0.25
+                        * if rule.moments() == 2 {
+                            &first / (second.sqrt() + 0.125)
+                        } else {
+                            first.clone()
+                        };
             }
             assert_near(&array(&weights), &w, 1e-4);
         }
@@ -297,10 +300,12 @@ fn blank_columns_never_become_subnormal() {
         for rule in
             [Rule::Sgd { momentum: 0.9 }, Rule::Adam { beta1: 0.9, beta2: 0.99, epsilon: 1e-7 }]
         {
-            for decay in [0.0, 0.1] {
+            for (decay, shrinkage) in [(0.0, 0.0), (0.1, 0.0), (0.0, 1.0)] {
                 let mut weights = matrix(&random(1, 16, 1));
-                let (mut moments, update) =
-                    (vec![1.0; 32], Update { rule, rate: 0.01, decay, elimination: 0.0 });
+                let (mut moments, update) = (
+                    vec![1.0; 32],
+                    Update { rule, rate: 0.01, decay, elimination: 0.0, shrinkage },
+                );
                 for _ in 0..20_000 {
                     update.apply(weights.view_mut(), &mut moments, &[0.0; 16]);
                     assert!(
@@ -357,7 +362,12 @@ fn rows_are_scaled_and_restored() {
         let (mut restored, mut errors) = (&x * 0.0, Array1::zeros(rows));
         affine.restore(restored.as_slice_mut().unwrap(), scaled.view());
         assert_eq!(restored, clipped);
-        affine.squared_errors(errors.as_slice_mut().unwrap(), scaled.view(), x.view());
+        affine.squared_errors(
+            errors.as_slice_mut().unwrap(),
+            scaled.view(),
+            x.view(),
+            affine::Units::Original,
+        );
         assert_eq!(errors, (clipped - &x).pow2().sum_axis(Axis(1)));
     });
 }

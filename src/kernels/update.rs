@@ -43,6 +43,8 @@ pub(crate) struct Update {
     pub decay: f32,
     /// λ of `λ Σ w² / (1 + w²)`.
     pub elimination: f32,
+    /// Decay apart from the gradient, as in AdamW: each step takes `rate × shrinkage` off a weight.
+    pub shrinkage: f32,
 }
 
 impl Update {
@@ -91,7 +93,11 @@ impl Update {
                     velocity
                 }
             };
-            store(simd, direction.mul_add(-self.rate, weight), cells);
+            store(
+                simd,
+                weight.mul_add(self.shrinkage, direction).mul_add(-self.rate, weight),
+                cells,
+            );
         }
     }
 }

@@ -7,10 +7,10 @@ use ndarray::{Array1, Array2, ArrayRef2, ArrayView1, ArrayViewMut1, Axis};
 use super::plan::suits_bf16;
 use super::weights::{Product, Scratch};
 use super::{Layer, weight_count};
-use crate::data::{Scaler, Table, TableMut, with_view};
+use crate::data::{Ranges, Scaler, Table, TableMut, with_view};
 use crate::error::check_shape;
 use crate::kernels::affine::Pick;
-use crate::kernels::{Buffer, Left, View, ViewMut, padded, sums, threads};
+use crate::kernels::{Buffer, Left, View, ViewMut, sums, threads};
 use crate::{Error, Float, Result};
 
 /// Multiply-adds that make it worth waking a thread.
@@ -39,16 +39,25 @@ pub(crate) struct Pipeline<'a> {
     layers: &'a [Layer],
     threads: usize,
     mixed: bool,
+    refills: Option<Refills<'a>>,
+}
+
+/// Missing cells are replaced by the outputs for them, and the layers run again, `count` times.
+#[derive(Clone, Copy)]
+pub(crate) struct Refills<'a> {
+    pub count: usize,
+    /// What keeps a guess from running away.
+    pub ranges: &'a Ranges,
 }
 
 thread_local! {
-    static WORK_SPACE: RefCell<([Buffer; 2], Scratch)> =
-        const { RefCell::new(([Buffer::empty(), Buffer::empty()], Scratch::empty())) };
+    static WORK_SPACE: RefCell<([Buffer; 3], Scratch)> =
+        const { RefCell::new(([const { Buffer::empty() }; 3], Scratch::empty())) };
 }
 
 impl<'a> Pipeline<'a> {
     pub fn new(scaler: &'a Scaler, layers: &'a [Layer]) -> Self {
-        Self { scaler, layers, threads: usize::MAX, mixed: false }
+        Self { scaler, layers, threads: usize::MAX, mixed: false, refills: None }
     }
 
     pub fn threads(self, threads: usize) -> Self {
@@ -58,6 +67,10 @@ impl<'a> Pipeline<'a> {
     /// Allows `bf16` products, for codes that are only trained on.
     pub fn mixed(self, mixed: bool) -> Self {
         Self { mixed, ..self }
+    }
+
+    pub fn refills(self, refills: Refills<'a>) -> Self {
+        Self { refills: Some(refills), ..self }
     }
 
     /// The width of the last layer.
@@ -144,41 +157,41 @@ impl<'a> Pipeline<'a> {
         upcoming: Option<Table<'_>>,
         finish: &Finish<'_>,
     ) -> Result<()> {
-        WORK_SPACE.with_borrow_mut(|([first, second], scratch)| {
-            let (mut current, mut next, rows, mut width) = (first, second, x.rows(), x.columns());
-            let mut inputs = current.shaped(rows, width, padded(width));
-            if !self.scaler.allow_missing {
+        WORK_SPACE.with_borrow_mut(|([current, next, holes], scratch)| {
+            let (rows, columns) = (x.rows(), x.columns());
+            let mut inputs = current.dense(rows, columns);
+            if self.scaler.allow_missing {
+                self.scaler.scale(holes.dense(rows, columns), x, WHAT)?;
+                sums::copy(inputs.view_mut(), holes.dense(rows, columns).view());
+                sums::zero_missing(inputs);
+            } else {
                 // A bad cell becomes NaN, and shows in the outputs.
                 self.scaler.gather(inputs, x, Pick::All, 0);
-            } else if self.layers.first().is_some_and(|layer| layer.inputs() == 2 * width) {
-                // An imputer's network is also told which cells are missing.
-                self.scaler.scale(inputs.view_mut(), x, WHAT)?;
-                sums::mark_missing(
-                    next.shaped(rows, 2 * width, padded(2 * width)),
-                    inputs.view(),
-                    0,
-                );
-                (current, next, width) = (next, current, 2 * width);
-            } else {
-                self.scaler.scale(inputs.view_mut(), x, WHAT)?;
-                sums::zero_missing(inputs);
             }
             if let Some(upcoming) = upcoming {
                 with_view!(upcoming, upcoming => scratch.ahead.expect(upcoming, Pick::All));
             }
-            for layer in self.layers {
-                let outputs = next.shaped(rows, layer.outputs(), padded(layer.outputs()));
-                layer.forward(
-                    outputs,
-                    current.shaped(rows, width, padded(width)).into_view(),
-                    self.mixed,
-                    scratch,
-                );
-                (current, next, width) = (next, current, layer.outputs());
+            let (mut current, mut next) = (current, next);
+            for pass in 0..=self.refills.map_or(0, |refills| refills.count) {
+                if let Some(refills) = self.refills.filter(|_| pass > 0) {
+                    let guesses = current.dense(rows, columns).into_view();
+                    sums::fill_missing(
+                        next.dense(rows, columns),
+                        holes.dense(rows, columns).view(),
+                        guesses,
+                        refills.ranges.from(0),
+                    );
+                    (current, next) = (next, current);
+                }
+                for layer in self.layers {
+                    let inputs = current.dense(rows, layer.inputs()).into_view();
+                    layer.forward(next.dense(rows, layer.outputs()), inputs, self.mixed, scratch);
+                    (current, next) = (next, current);
+                }
             }
-            let outputs = current.shaped(rows, width, padded(width)).into_view();
+            let outputs = current.dense(rows, self.outputs()).into_view();
             if !sums::all_finite(outputs) {
-                self.scaler.scale(next.shaped(rows, x.columns(), padded(x.columns())), x, WHAT)?;
+                self.scaler.scale(next.dense(rows, columns), x, WHAT)?;
                 return Err(overflow(outputs, x));
             }
             finish(out, outputs, Room { x, spare: next });

@@ -6,7 +6,7 @@ mod plan;
 mod shard;
 mod weights;
 
-pub(crate) use inference::{Pipeline, Room};
+pub(crate) use inference::{Pipeline, Refills, Room};
 pub use layer::{Layer, MAX_WEIGHTS};
 pub(crate) use layer::{check_chain, check_widths, weight_count, widths};
 pub(crate) use plan::{Architecture, Plan};

@@ -100,8 +100,7 @@ impl<'a> Shard<'a> {
 
     /// Names the rows of `x` that the next step will read, so that products can fetch them.
     pub fn expect(&mut self, x: Table<'_>, rows: &[u32]) {
-        let is_sliced = x.columns() == self.plan.levels[0].width;
-        let columns = if is_sliced { self.levels[0].units.clone() } else { 0..x.columns() };
+        let columns = self.levels[0].units.clone();
         with_view!(x, x => self.scratch.ahead.expect(x.slice_axis_move(Axis(1), columns.into()), Pick::Listed(rows)));
     }
 
@@ -198,7 +197,7 @@ impl<'a> Shard<'a> {
             let mut gradient =
                 self.scratch.panel.shaped(1, part.bias.columns(), part.bias.stride());
             sums::column_sums(gradient.flat_mut(), levels[layer + 1].deltas.top(rows));
-            let unpenalised = Update { decay: 0.0, elimination: 0.0, ..*update };
+            let unpenalised = Update { decay: 0.0, elimination: 0.0, shrinkage: 0.0, ..*update };
             unpenalised.apply(part.bias.view_mut(), &mut part.bias_moments, gradient.flat());
         }
         if part.weights.panels.is_empty() {

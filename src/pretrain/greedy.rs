@@ -97,7 +97,7 @@ impl Pretrained {
             Some(encoder) => {
                 vec![encoder.clone(), output.decoder(encoder, if tied { 1.0 } else { 0.0 })]
             }
-            None => output.random_layers(lesson.width, lesson.activation, tied, key.child(0)),
+            None => output.random_layers(lesson.width, lesson.activation, key.child(0)),
         };
         let Trained { mut layers, history } = if self.was_stopped() {
             Trained {
@@ -105,7 +105,7 @@ impl Pretrained {
                 history: History::new(stage, output.survey.baseline(), Stop::Callback),
             }
         } else {
-            let Lesson { noise, recipe, .. } = *lesson;
+            let (noise, recipe) = (lesson.noise.as_slice(), lesson.recipe);
             Reconstruction { stage, layers, tied, noise, output, recipe, key: key.child(1) }
                 .train(inputs, &lesson.training)?
         };

@@ -18,6 +18,7 @@ pub use noise::Noise;
 pub use optimizer::{Optimizer, Schedule};
 pub(crate) use options::Recipe;
 pub use options::{Precision, Training};
+pub(crate) use order::Order;
 pub(crate) use pool::Pool;
 pub(crate) use run::{Job, Trained};
 pub(crate) use task::{Batch, Loaded, Loss, Slice, Task};

@@ -1,10 +1,10 @@
 //! Corruption of a network's inputs.
 
 use crate::Result;
-use crate::data::Survey;
+use crate::data::{Ranges, Survey};
 use crate::error::check_option;
+use crate::kernels::ViewMut;
 use crate::kernels::noise::{self, Draw, Key};
-use crate::kernels::{Buffer, ViewMut};
 
 /// How training inputs are corrupted. Noise is in scaled units, is drawn afresh for every batch,
 /// and is never applied by a fitted model.
@@ -44,31 +44,33 @@ pub(super) fn check_probability(name: &'static str, value: f64) -> Result<()> {
 
 /// Noise, ready for the columns of one data set.
 pub(crate) struct Corruption {
-    noise: Option<Noise>,
-    extremes: [Buffer; 2],
+    noises: Vec<Noise>,
+    ranges: Ranges,
 }
 
 impl Corruption {
-    pub fn new(noise: Option<Noise>, survey: &Survey) -> Self {
-        let [mut low, mut high] = [(); 2].map(|()| Buffer::zeros(survey.columns.len()));
-        for (i, column) in survey.columns.iter().enumerate() {
-            (low[i], high[i]) = (column.low as f32, column.high as f32);
+    pub fn new(noises: &[Noise], survey: &Survey) -> Self {
+        let noises =
+            noises.iter().copied().filter(|noise| *noise != Noise::Gaussian(0.0)).collect();
+        Self {
+            noises,
+            ranges: Ranges::new(survey.columns.iter().map(|column| (column.low, column.high))),
         }
-        Self { noise, extremes: [low, high] }
     }
 
     pub fn is_none(&self) -> bool {
-        self.noise.is_none()
+        self.noises.is_empty()
     }
 
-    pub fn apply(&self, cells: ViewMut<'_>, first_column: usize, key: Key) {
-        let [low, high] = &self.extremes;
-        let draw = match self.noise {
-            None => return,
-            Some(Noise::Gaussian(deviation)) => Draw::Gaussian(deviation as f32),
-            Some(Noise::Masking(p)) => Draw::Mask(p as f32),
-            Some(Noise::SaltAndPepper(p)) => Draw::Either { probability: p as f32, low, high },
-        };
-        noise::draw(cells, first_column, key, draw);
+    pub fn apply(&self, mut cells: ViewMut<'_>, first_column: usize, key: Key) {
+        let [low, high] = self.ranges.from(0);
+        for (index, noise) in self.noises.iter().enumerate() {
+            let draw = match *noise {
+                Noise::Gaussian(deviation) => Draw::Gaussian(deviation as f32),
+                Noise::Masking(p) => Draw::Mask(p as f32),
+                Noise::SaltAndPepper(p) => Draw::Either { probability: p as f32, low, high },
+            };
+            noise::draw(cells.view_mut(), first_column, key.child(index as u64), draw);
+        }
     }
 }

@@ -243,6 +243,7 @@ impl Training {
                 .unwrap_or(Schedule::Linear),
             decay: self.weight_decay.unwrap_or(recipe.weight_decay) as f32,
             elimination: self.weight_elimination.unwrap_or(0.0) as f32,
+            shrinkage: crate::knob("shrink", 0.0) as f32,
             dropout: self.dropout.unwrap_or(recipe.dropout) as f32,
             is_mixed: self.is_mixed(),
         }
@@ -281,6 +282,7 @@ pub(super) struct Settings {
     pub schedule: Schedule,
     pub decay: f32,
     pub elimination: f32,
+    pub shrinkage: f32,
     pub dropout: f32,
     pub is_mixed: bool,
 }

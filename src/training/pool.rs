@@ -23,6 +23,31 @@ pub(crate) struct Pool<'a> {
     pub shares: Vec<f32>,
 }
 
+impl<'a> Pool<'a> {
+    pub fn new(
+        x: Table<'a>,
+        scaler: &'a Scaler,
+        shares: &[f64],
+        gap: f64,
+        threads: usize,
+    ) -> crate::Result<Self> {
+        crate::data::Survey::take(
+            &mut crate::data::Rows::Table(x),
+            scaler,
+            "the unlabelled rows",
+            threads,
+        )?;
+        let shares = shares.iter().map(|&share| share as f32).collect();
+        Ok(Self {
+            x,
+            scaler,
+            batch_size: knob("pbatch", 128.) as usize,
+            reach: (knob("reach", 0.25) * gap) as f32,
+            shares,
+        })
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(super) enum PoolOp {
     /// Loads clean rows.
@@ -35,6 +60,7 @@ pub(super) enum PoolOp {
     Measure,
     /// Moves each row along its gradient.
     Perturb,
+    Adapt,
 }
 
 impl Program {
@@ -61,7 +87,10 @@ pub(super) struct PoolState<'a> {
     guesses: Matrix,
     seen: Vec<f32>,
     boost: Vec<f32>,
-    k: [f32; 8],
+    k: [f32; 9],
+    reach: f32,
+    steps: usize,
+    next: f32,
 }
 
 impl<'a> PoolState<'a> {
@@ -77,6 +106,7 @@ impl<'a> PoolState<'a> {
             knob("pmask", 0.0),
             knob("pg", 0.0),
             knob("fgsm", 0.0),
+            knob("flip", 0.0),
         ]
         .map(|v| v as f32);
         Self {
@@ -87,6 +117,9 @@ impl<'a> PoolState<'a> {
             seen: pool.shares.clone(),
             boost: vec![0.0; pool.shares.len()],
             k,
+            reach: pool.reach,
+            steps: 0,
+            next: pool.reach,
         }
     }
 }
@@ -94,7 +127,7 @@ impl<'a> PoolState<'a> {
 impl Worker<'_> {
     pub(super) fn perform_on_pool(&mut self, op: PoolOp, mail: &mut Mail<'_>) {
         let state = self.pool.as_mut().expect("the program has pool operations only with a pool");
-        let [xi, sharp, pw, ramp, align, pmask, pg, fgsm] = state.k;
+        let [xi, sharp, pw, ramp, align, pmask, pg, fgsm, flip] = state.k;
         let (pool, rows, key) = (state.pool, state.pool.batch_size, self.step.key.child(2));
         let (split, depth) = (&self.shard.plan.levels[0], self.shard.plan.layers.len());
         let [input, output] = self.shard.levels.get_disjoint_mut([0, depth]).expect("two levels");
@@ -133,7 +166,7 @@ impl Worker<'_> {
                         t.iter_mut().for_each(|t| *t *= weight / total);
                     }
                 }
-                let nudge = xi * pool.reach / (split.width as f32).sqrt();
+                let nudge = xi * state.reach / (split.width as f32).sqrt();
                 noise::draw(
                     input.values.top_mut(rows),
                     input.units.start,
@@ -152,10 +185,27 @@ impl Worker<'_> {
                     1.0,
                 );
             }
-            PoolOp::Compare => {}
+            PoolOp::Adapt if has_output => {
+                let flips = (0..rows)
+                    .filter(|&r| {
+                        loss::best_class(output.values.row(r))
+                            != loss::best_class(state.guesses.row(r))
+                    })
+                    .count() as f32
+                    / rows as f32;
+                if flip > 0.0 {
+                    state.next = (state.next * (0.1 * (flip - flips)).exp()).min(pool.reach);
+                }
+                state.steps += 1;
+                if state.steps % 500 == 0 && knob("v", 0.) > 0. {
+                    print!("({:.2} {flips:.2}) ", state.reach);
+                }
+            }
+            PoolOp::Compare | PoolOp::Adapt => {}
             PoolOp::Measure => {
                 // By leaf, so that the sum over the shards does not depend on their number.
-                let mut lengths = mail.outbox.shaped(rows, split.leaves, padded(split.leaves));
+                let mut lengths = mail.outbox.shaped(rows + 1, split.leaves, padded(split.leaves));
+                lengths.row_mut(rows)[0] = state.next;
                 for leaf in split.leaves_of(self.shard.index) {
                     let units = split.start(leaf) - input.units.start
                         ..split.start(leaf + 1) - input.units.start;
@@ -172,13 +222,14 @@ impl Worker<'_> {
                 } else {
                     mail.inboxes
                 };
+                state.reach = inboxes[0][rows * padded(split.leaves)];
                 for row in 0..rows {
                     let leaves = (0..split.owners).flat_map(|owner| {
                         &inboxes[owner][row * padded(split.leaves)..][split.leaves_of(owner)]
                     });
                     let length =
                         leaves.map(|&length| f64::from(length).powi(2)).sum::<f64>().sqrt();
-                    let scale = (f64::from(pool.reach) / (length + 1e-30)) as f32;
+                    let scale = (f64::from(state.reach) / (length + 1e-30)) as f32;
                     let moved = state
                         .clean
                         .row(row)

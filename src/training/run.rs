@@ -7,7 +7,7 @@ use super::{Epoch, History, Inputs, Loss, Pool, Recipe, Stage, Stop, Task, Train
 use crate::data::{Rows, Table, Windows};
 use crate::error::{check_rows, check_shape};
 use crate::kernels::noise::Key;
-use crate::network::{Architecture, Layer, Plan};
+use crate::network::{Architecture, Layer, Plan, Refills};
 use crate::{Error, Result};
 
 /// An error this many times both the first batch's and the baseline is taken for divergence.
@@ -27,6 +27,8 @@ pub(crate) struct Job<'a> {
     /// The task for the caller's own validation rows.
     pub validation_task: &'a dyn Task,
     pub pool: Option<Pool<'a>>,
+    /// For NaN inputs. A training step has a random number of them, up to their count.
+    pub refills: Option<Refills<'a>>,
     /// The error of predicting the mean.
     pub baseline: f64,
     pub recipe: Recipe,
@@ -53,7 +55,7 @@ impl Job<'_> {
         let plan =
             Plan::fastest(&self.network, batch, steps, settings.is_mixed, training.thread_limit());
         let initial = std::mem::take(&mut self.network.layers);
-        let engine = Engine::new(&plan, &initial, &settings, self.loss, self.pool.as_ref());
+        let engine = Engine::new(&plan, &initial, &settings, &self);
         drop(initial);
 
         let feed =

@@ -3,13 +3,13 @@
 use super::optimizer::Clock;
 use super::options::Settings;
 use super::pool::{PoolOp, PoolState};
-use super::{Batch, Loaded, Loss, Pool, Slice, Task};
+use super::{Batch, Job, Loaded, Loss, Slice, Task};
 use crate::Activation;
 use crate::data::Table;
 use crate::kernels::noise::Key;
 use crate::kernels::team::{Mail, Team};
 use crate::kernels::update::{Rule, Update};
-use crate::kernels::{Buffer, Matrix, loss, padded};
+use crate::kernels::{Buffer, Matrix, loss, padded, sums};
 use crate::network::{Dropout, Layer, Pass, Plan, Shard};
 
 #[derive(Clone, Copy, Debug)]
@@ -17,6 +17,12 @@ pub(super) enum Op {
     Load,
     Send(Pass, usize),
     Receive(Pass, usize),
+    /// Notes which inputs are NaN and zeroes them, and draws how many refills to skip.
+    Blank {
+        most: usize,
+    },
+    /// Replaces those inputs by the outputs.
+    Refill,
     Loss,
     Update(usize),
     Pool(PoolOp),
@@ -28,14 +34,25 @@ pub(super) struct Program {
 }
 
 impl Program {
-    fn new(plan: &Plan, is_training: bool, has_pool: bool) -> Self {
+    fn new(plan: &Plan, job: &Job<'_>, is_training: bool) -> Self {
+        let has_pool = is_training && job.pool.is_some();
         let mut program = Self { segments: vec![Vec::new()] };
         if has_pool {
             program.perturb_pool(plan);
         }
         program.push(Op::Load);
+        if let Some(refills) = job.refills {
+            program.push(Op::Blank { most: refills.count });
+            for _ in 0..refills.count {
+                program.forward(plan);
+                program.push(Op::Refill);
+            }
+        }
         program.forward(plan);
         program.push(Op::Loss);
+        if has_pool {
+            program.push(Op::Pool(PoolOp::Adapt));
+        }
         for layer in (plan.frozen..plan.layers.len()).rev().filter(|_| is_training) {
             if layer > plan.frozen {
                 program.cross(plan, Pass::Backward, layer);
@@ -88,22 +105,14 @@ pub(super) struct Engine<'a> {
 }
 
 impl<'a> Engine<'a> {
-    pub fn new(
-        plan: &'a Plan,
-        layers: &[Layer],
-        settings: &'a Settings,
-        loss: Loss,
-        pool: Option<&'a Pool<'a>>,
-    ) -> Self {
+    pub fn new(plan: &'a Plan, layers: &[Layer], settings: &'a Settings, job: &'a Job<'a>) -> Self {
         let shard = |index: usize| Shard::new(plan, index, layers, settings.optimizer.moments());
         Self {
             plan,
-            team: Team::new(
-                (0..plan.shards).map(|index| Worker::new(shard(index), settings, loss, pool)),
-            ),
+            team: Team::new((0..plan.shards).map(|index| Worker::new(shard(index), settings, job))),
             batch_size: settings.batch_size,
-            training: Program::new(plan, true, pool.is_some()),
-            evaluation: Program::new(plan, false, false),
+            training: Program::new(plan, job, true),
+            evaluation: Program::new(plan, job, false),
         }
     }
 
@@ -148,7 +157,7 @@ pub(super) struct Worker<'a> {
     pub pool: Option<PoolState<'a>>,
     pub step: Step,
     settings: &'a Settings,
-    loss: Loss,
+    job: &'a Job<'a>,
     clock: Clock,
     /// The errors so far, by column, so that their sum does not depend on the shards.
     errors: Vec<f64>,
@@ -165,18 +174,16 @@ pub(super) struct Step {
     /// The rows in the network: any from the pool, then the batch's once that is loaded.
     pub rows: usize,
     loaded: Loaded,
+    /// The forward passes that are still to be passed over.
+    skips: usize,
     dropout: Dropout,
     rule: Rule,
     rate: f64,
 }
 
 impl<'a> Worker<'a> {
-    fn new(
-        shard: Shard<'a>,
-        settings: &'a Settings,
-        loss: Loss,
-        pool: Option<&'a Pool<'a>>,
-    ) -> Self {
+    fn new(shard: Shard<'a>, settings: &'a Settings, job: &'a Job<'a>) -> Self {
+        let (loss, pool) = (job.loss, job.pool.as_ref());
         let (outputs, batch) = (&shard.levels[shard.plan.layers.len()].values, shard.plan.batch);
         let (targets, probabilities) = match loss {
             Loss::CrossEntropy { classes } if outputs.columns() > 0 => (
@@ -195,6 +202,7 @@ impl<'a> Worker<'a> {
                 batch: 0..0,
                 rows: 0,
                 loaded: Loaded::Both,
+                skips: 0,
                 dropout,
                 rule,
                 rate: 0.0,
@@ -206,7 +214,7 @@ impl<'a> Worker<'a> {
             targets,
             probabilities,
             settings,
-            loss,
+            job,
         }
     }
 
@@ -223,16 +231,47 @@ impl<'a> Worker<'a> {
     }
 
     fn perform(&mut self, op: Op, run: &Run<'_>, mail: &mut Mail<'_>) {
-        let Step { rows, dropout, rule, rate, .. } = self.step;
+        let Step { rows, skips, dropout, rule, rate, .. } = self.step;
         match op {
             Op::Load => self.load(run),
+            Op::Blank { most } => {
+                let mut inputs = self.shard.levels[0].values.top_mut(rows);
+                sums::copy(
+                    self.scratch.shaped(rows, inputs.columns(), inputs.stride()),
+                    inputs.view(),
+                );
+                sums::zero_missing(inputs.view_mut());
+                self.step.skips =
+                    if run.progress.is_some() { self.step.key.child(3).below(most + 1) } else { 0 };
+            }
+            Op::Refill if skips > 0 => self.step.skips -= 1,
+            Op::Send(..) | Op::Receive(..) if skips > 0 => {}
+            Op::Refill => {
+                let depth = self.shard.plan.layers.len();
+                let [input, output] =
+                    self.shard.levels.get_disjoint_mut([0, depth]).expect("two levels");
+                let ranges =
+                    self.job.refills.expect("the program has refills only if the job does").ranges;
+                let holes =
+                    self.scratch.shaped(rows, input.values.columns(), input.values.stride());
+                sums::fill_missing(
+                    input.values.top_mut(rows),
+                    holes.view(),
+                    output.values.top(rows),
+                    ranges.from(input.units.start),
+                );
+            }
             Op::Send(pass, layer) => self.shard.send(pass, layer, rows, mail.outbox),
             Op::Receive(pass, layer) => self.shard.receive(pass, layer, rows, dropout, mail),
             Op::Loss => self.measure(),
             Op::Update(layer) => {
-                let Settings { decay, elimination, .. } = *self.settings;
+                let Settings { decay, elimination, shrinkage, .. } = *self.settings;
                 let rate = (rate * self.settings.layer_rates[layer]) as f32;
-                self.shard.update(layer, rows, &Update { rule, rate, decay, elimination });
+                self.shard.update(
+                    layer,
+                    rows,
+                    &Update { rule, rate, decay, elimination, shrinkage },
+                );
             }
             Op::Pool(op) => self.perform_on_pool(op, mail),
         }
@@ -271,7 +310,7 @@ impl<'a> Worker<'a> {
         let targets =
             if self.step.loaded == Loaded::InputsAsTargets { &input.values } else { &self.targets };
         let (targets, per_row) = (targets.top(rows), 1.0 / self.settings.batch_size as f32);
-        if self.loss == Loss::Squared {
+        if self.job.loss == Loss::Squared {
             let is_linear = self.shard.plan.layers[depth - 1].activation == Activation::Linear;
             let scale = if is_linear { 2.0 * per_row } else { per_row };
             // In place, since the outputs are in the cache and are not needed again.

@@ -1,0 +1,167 @@
+//! Outlier detection: a row that a denoising autoencoder rebuilds badly is atypical.
+
+mod model;
+
+use ndarray::{Array2, ArrayRef2};
+
+use self::model::check_rate;
+pub use self::model::{Blame, OutlierModel};
+use crate::autoencoder::reconstruction::{Output, Reconstruction};
+use crate::data::{OwnedTable, Rows, Scaler, Selection, Table, TableMut};
+use crate::error::check_rows;
+use crate::kernels::View;
+use crate::network::{Pipeline, Room, check_widths};
+use crate::training::{Inputs, Order, Recipe, Setup, setup_options};
+use crate::{Activation, Float, Noise, Result, Scaling, Stage, knob};
+
+const DEFAULT_RATE: f64 = 0.01;
+
+/// Learns what typical rows look like, from rows that may include some outliers.
+///
+/// ```
+/// use layerwise::{OutlierDetector, ndarray::{Array2, array}};
+///
+/// // The second column is twice the first.
+/// let x = Array2::from_shape_fn((1000, 2), |(row, column)| (row * (column + 1)) as f64);
+/// let detector = OutlierDetector::new().false_alarm_rate(0.01).fit(&x)?;
+/// assert_eq!(detector.flags(&array![[400.0, 800.0], [900.0, 100.0]])?, array![false, true]);
+/// # Ok::<(), layerwise::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct OutlierDetector {
+    rate: Option<f64>,
+    hidden: Option<usize>,
+    calibration: Option<OwnedTable>,
+    setup: Setup,
+}
+
+impl OutlierDetector {
+    /// A detector that chooses its own width and budget.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The share of normal rows that may be flagged, between 0 and 1. The default is 0.01, or the
+    /// smallest rate that the calibration rows allow if that is larger.
+    pub fn false_alarm_rate(self, rate: f64) -> Self {
+        Self { rate: Some(rate), ..self }
+    }
+
+    /// The number of hidden units. The default is 128.
+    pub fn hidden(self, units: usize) -> Self {
+        Self { hidden: Some(units), ..self }
+    }
+
+    /// Keeps a copy of these normal rows, and sets the threshold on them. By default a random fifth
+    /// of the rows is kept out of training for that. For data that drifts, give the latest rows.
+    pub fn calibration<T: Float>(self, x: &ArrayRef2<T>) -> Self {
+        Self { calibration: Some(Table::of(x).to_owned()), ..self }
+    }
+
+    setup_options!(and missing cells);
+
+    /// Trains on the rows of `x`, and calibrates.
+    ///
+    /// # Errors
+    /// If an option or a cell is invalid, there are fewer than two rows, or training diverges. Too
+    /// few rows for the rate is not an error until [`flags`](OutlierModel::flags) is called.
+    pub fn fit<T: Float>(&self, x: &ArrayRef2<T>) -> Result<OutlierModel> {
+        self.train(Table::of(x))
+    }
+
+    fn train(&self, x: Table<'_>) -> Result<OutlierModel> {
+        let (training, hidden) =
+            (&self.setup.training, self.hidden.unwrap_or(knob("ohid", 128.) as usize));
+        self.rate.map_or(Ok(()), check_rate)?;
+        check_widths(&[x.columns(), hidden])?;
+        check_rows("an outlier detector", 2, x.rows())?;
+        let z_scores = Setup { scaling: Some(Scaling::Standard), ..self.setup.clone() };
+        let all = z_scores.prepare(Rows::Table(x), x.columns(), None)?;
+
+        let mut order = Order::new(x.rows(), None, None, training.key())?;
+        order.shuffle(training.key().child(2));
+        let rows: Vec<usize> = order.training().iter().map(|&row| row as usize).collect();
+        let (held_out, rest) = rows.split_at(self.calibration_rows(x.rows()));
+        let kept = without_the_strangest(&all, x, rest)?;
+        let mut typical = Selection { x, rows: &kept };
+        let mut inputs = self.setup.prepare(Rows::Chunks(&mut typical), x.columns(), None)?;
+        inputs.scaler = with_units_for_constants(&inputs.scaler, &all.scaler);
+
+        let output = Output::like(&inputs, Activation::Linear);
+        let job = Reconstruction {
+            stage: Stage::Layer(1),
+            layers: output.random_layers(hidden, Activation::Relu, training.key().child(0)),
+            tied: false,
+            noise: &[Noise::Gaussian(knob("og", 0.2)), Noise::Masking(knob("om", 0.25))],
+            output: &output,
+            recipe: recipe(kept.len(), x.columns()),
+            key: training.key().child(1),
+        };
+        let trained = job.train(&mut inputs, training)?;
+        let (layers, history) = (trained.layers, vec![trained.history]);
+        let model = OutlierModel {
+            scaler: inputs.scaler,
+            layers,
+            calibration: Vec::new(),
+            rate: self.rate,
+            history,
+        };
+        model.calibrated_on(
+            self.calibration.clone().unwrap_or_else(|| x.copy_rows(held_out)).table(),
+        )
+    }
+
+    /// A fifth of the rows; up to half if the rate needs more, and fewer if that is already plenty.
+    fn calibration_rows(&self, rows: usize) -> usize {
+        let needed = self.rate.unwrap_or(DEFAULT_RATE).recip().ceil() as usize;
+        match self.rate {
+            _ if self.calibration.is_some() => 0,
+            Some(_) if (rows / 5..=rows / 2).contains(&needed) => needed,
+            _ => rows.div_ceil(5).min(needed.saturating_mul(100).max(10_000)),
+        }
+    }
+}
+
+/// Drops the rows that are far from the mean in many columns, which the network would otherwise
+/// learn to rebuild if they come in a cluster.
+fn without_the_strangest(all: &Inputs<'_>, x: Table<'_>, rows: &[usize]) -> Result<Vec<usize>> {
+    fn sizes(out: TableMut<'_>, z: View<'_>, _: Room<'_>) {
+        out.fill_column(|row| z.row(row).iter().map(|z| f64::from(z.abs())).sum());
+    }
+    let sizes: Array2<f64> =
+        Pipeline::new(&all.scaler, &[]).threads(all.threads).results(x, 1, &sizes)?;
+    let mut sorted: Vec<f64> = rows.iter().map(|&row| sizes[[row, 0]]).collect();
+    let median = *sorted.select_nth_unstable_by(rows.len() / 2, f64::total_cmp).1;
+    let mut kept: Vec<usize> = rows
+        .iter()
+        .copied()
+        .filter(|&row| sizes[[row, 0]] <= knob("otrim", 1.73) * median)
+        .collect();
+    kept.sort_unstable();
+    Ok(kept)
+}
+
+/// A column that is constant in the typical rows has no unit to measure a new value in. It gets its
+/// deviation in all rows, or failing that a third of its size.
+fn with_units_for_constants(typical: &Scaler, all: &Scaler) -> Scaler {
+    let mut spreads = typical.affine().spread.clone();
+    for (column, spread) in spreads.iter_mut().enumerate().filter(|(_, spread)| **spread == 0.0) {
+        let sizes = [all.affine().spread[column], typical.affine().centre[column].abs() / 3.0];
+        *spread = sizes.into_iter().find(|size| size.is_normal()).unwrap_or(1.0 / 3.0);
+    }
+    typical.with_spreads(spreads)
+}
+
+fn recipe(rows: usize, columns: usize) -> Recipe {
+    let steps = (50 * rows / (columns + 4)).min(60_000 / columns).clamp(100, 1500);
+    let steps = (knob("osteps", 1.0) * steps as f64) as usize;
+    Recipe {
+        batch_size: 64,
+        steps,
+        rate: knob("orate", 0.02),
+        weight_decay: knob("owd", 0.0),
+        dropout: knob("odrop", 0.0),
+        ends_on_plateau: false,
+    }
+}
