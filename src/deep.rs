@@ -155,7 +155,7 @@ impl DeepAutoencoder {
     }
 
     fn lesson(&self, layer: usize, rows: usize) -> Lesson {
-        let recipe = reconstruction::recipe(rows, self.widths[layer - 1], self.widths[layer]);
+        let recipe = reconstruction::recipe(rows);
         Lesson {
             width: self.widths[layer],
             activation: if layer + 1 == self.widths.len() {
@@ -174,11 +174,11 @@ impl DeepAutoencoder {
 
 /// The defaults for the unrolled network.
 fn fine_tuning(rows: usize) -> Recipe {
-    let layer = reconstruction::recipe(rows, 0, 0);
+    let layer = reconstruction::recipe(rows);
     Recipe {
         steps: (knob("dsteps", 3.0) * layer.steps as f64) as usize,
         rate: knob("drate", 3e-3),
-        weight_decay: knob("dwd", 0.0),
+        shrinkage: knob("shrink", 0.0),
         ..layer
     }
 }

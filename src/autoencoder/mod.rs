@@ -91,8 +91,7 @@ impl Autoencoder {
         let earlier = self.start.as_ref().map(|model| &model.input);
         self.setup.keep_scaling(earlier)?;
         let mut inputs = self.setup.prepare(rows.reborrow(), self.inputs, earlier)?;
-        let (key, mut recipe) =
-            (self.setup.training.key(), recipe(inputs.survey.rows, self.inputs, self.hidden));
+        let (key, mut recipe) = (self.setup.training.key(), recipe(inputs.survey.rows));
 
         let (output, layers, code_depth) = match &self.start {
             None => {

@@ -4,7 +4,9 @@ use crate::data::{Scaler, Survey};
 use crate::kernels::noise::Key;
 use crate::kernels::{Buffer, sums};
 use crate::network::Architecture;
-use crate::training::{Batch, Corruption, Inputs, Job, Loaded, Loss, Recipe, Slice, Task, Trained};
+use crate::training::{
+    Batch, Corruption, Inputs, Job, Loaded, Loss, Recipe, Slice, Task, Trained, steps_for,
+};
 use crate::{Activation, Layer, Noise, Result, Stage, Training, knob};
 
 /// Small weights start the units in their linear range, from where the error falls soonest.
@@ -56,7 +58,13 @@ impl Output {
 
     /// The initial layers of a d–h–d autoencoder. They start out tied, whether they stay so or not.
     pub fn random_layers(&self, hidden: usize, activation: Activation, key: Key) -> Vec<Layer> {
-        let encoder = Layer::random(self.scaler.columns(), hidden, activation, INITIAL_GAIN, key);
+        let mut encoder =
+            Layer::random(self.scaler.columns(), hidden, activation, INITIAL_GAIN, key);
+        if matches!(activation, Activation::Tanh | Activation::Logistic) {
+            // Without biases the network is an odd function, and is slow to learn an even one.
+            encoder = encoder
+                .with_bias((0..hidden as u64).map(|unit| 2.0 * key.child(unit).fraction() - 1.0));
+        }
         let decoder = self.decoder(&encoder, 1.0);
         vec![encoder, decoder]
     }
@@ -106,17 +114,12 @@ impl Reconstruction<'_> {
 }
 
 /// The defaults for a d–h–d autoencoder.
-pub(crate) fn recipe(rows: usize, inputs: usize, hidden: usize) -> Recipe {
-    let _ = (inputs, hidden);
-    let batch_size = (rows / 8).clamp(16, knob("batch", 128.) as usize);
-    let steps = (knob("steps", 1800.) * (rows as f64 / 8000.0).max(1.0).powf(0.5)) as usize;
+pub(crate) fn recipe(rows: usize) -> Recipe {
     Recipe {
-        batch_size,
-        steps,
-        rate: knob("rate", 5e-3),
-        weight_decay: 0.0,
-        dropout: 0.0,
+        batch_size: (rows / 8).clamp(16, 128),
+        steps: steps_for(knob("steps", 1800.) as usize, rows),
         ends_on_plateau: true,
+        ..Recipe::PLAIN
     }
 }
 

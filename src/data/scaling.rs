@@ -68,8 +68,7 @@ impl Scaling {
 
     /// Measures from the median in reaches, which brings any finite data near 1.
     fn rough_scaler(self, extents: &[Extent]) -> Scaler {
-        let clip =
-            if self == Self::Robust && crate::knob("noclip", 0.) == 0. { CLIP } else { f64::MAX };
+        let clip = if self == Self::Robust { CLIP } else { f64::MAX };
         let each = |value: &dyn Fn(&Extent) -> f64| extents.iter().map(value).collect();
         Scaler::new(
             each(&|extent| (extent.median - clip * extent.reach).max(f64::MIN)),

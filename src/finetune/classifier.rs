@@ -77,7 +77,7 @@ fn best_classes(out: TableMut<'_>, scores: View<'_>, _: Room<'_>) {
 fn probabilities(out: TableMut<'_>, scores: View<'_>, room: Room<'_>) {
     let classes = scores.columns().max(2);
     let mut probabilities = room.spare.dense(scores.rows(), classes);
-    loss::softmax(probabilities.view_mut(), scores, 1.0);
+    loss::softmax(probabilities.view_mut(), scores);
     out.assign(probabilities.view());
 }
 

@@ -1,7 +1,7 @@
 //! Fine-tuning: backpropagation through every layer of a stack, with labels.
 
 mod classifier;
-mod gap;
+mod defaults;
 mod labels;
 mod regressor;
 mod targets;
@@ -9,17 +9,16 @@ mod targets;
 use ndarray::{ArrayRef1, ArrayRef2, ArrayView1, Ix1};
 
 pub use self::classifier::Classifier;
+use self::defaults::Gap;
 pub use self::labels::ClassWeights;
 use self::labels::Labels;
 pub use self::regressor::Regressor;
 use self::targets::{Supervised, Targets};
-use crate::data::{Borrowed, Rows, Scaler, Survey, Table};
+use crate::data::{Borrowed, Rows, Scaler, Table};
 use crate::error::{check_option, check_shape};
 use crate::network::{Architecture, widths};
 use crate::training::{Corruption, Inputs, Job, Pool, Recipe, Setup, Trained};
-use crate::{
-    Activation, Error, Float, Layer, Noise, Result, Scaling, Stack, Stage, Training, knob,
-};
+use crate::{Activation, Error, Float, Layer, Noise, Result, Scaling, Stack, Stage, Training};
 
 /// Trains a pre-trained [`Stack`] into a [`Classifier`] or a [`Regressor`].
 ///
@@ -199,13 +198,24 @@ impl<'a> FineTuner<'a> {
         let last_width = self.earlier().1.last().map(Layer::outputs);
         let outputs = if classes.len() == 2 && last_width == Some(1) { 1 } else { classes.len() };
         let scaler = inputs.scaler.clone();
-        let gap = gap::class_gap(x, &labels, &scaler)?;
+        let gap = Gap::measure(x, &labels, &scaler)?;
         let pool = self
             .pool
-            .map(|pool| Pool::new(pool, &scaler, &labels.shares(), gap, inputs.threads))
+            .map(|pool| Pool::new(pool, &scaler, &labels.shares(), gap.reach(), inputs.threads))
             .transpose()?;
-        let trained =
-            self.train(&mut inputs, outputs, Targets::Labels(labels), validation, pool, gap)?;
+        let recipe = match &pool {
+            Some(pool) => defaults::for_pool(x.rows(), pool.rows()),
+            None => defaults::for_labels(x.rows()),
+        };
+        let lesson = Lesson {
+            outputs,
+            targets: Targets::Labels(labels),
+            validation,
+            pool,
+            recipe,
+            noise: gap.noise(),
+        };
+        let trained = self.train(&mut inputs, lesson)?;
         Ok(Classifier {
             scaler: inputs.scaler,
             layers: trained.layers,
@@ -254,8 +264,15 @@ impl<'a> FineTuner<'a> {
             }
             _ => None,
         };
-        let values = Targets::values(targets, &output, "the targets")?;
-        let trained = self.train(&mut inputs, targets.columns(), values, validation, None, 0.0)?;
+        let lesson = Lesson {
+            outputs: targets.columns(),
+            targets: Targets::values(targets, &output, "the targets")?,
+            validation,
+            pool: None,
+            recipe: defaults::for_targets(x.rows()),
+            noise: Vec::new(),
+        };
+        let trained = self.train(&mut inputs, lesson)?;
         Ok(Regressor {
             input: inputs.scaler,
             layers: trained.layers,
@@ -294,13 +311,7 @@ impl<'a> FineTuner<'a> {
             last => {
                 crate::network::check_widths(&[&widths[..], &[outputs]].concat())?;
                 let key = self.setup.training.key().child(0).child(0);
-                layers.push(Layer::random(
-                    last,
-                    outputs,
-                    Activation::Linear,
-                    knob("hgain", 1.0) as f32,
-                    key,
-                ));
+                layers.push(Layer::random(last, outputs, Activation::Linear, 1.0, key));
             }
         }
         let is_valid = self.frozen < layers.len();
@@ -313,20 +324,14 @@ impl<'a> FineTuner<'a> {
         Ok(layers)
     }
 
-    fn train(
-        &self,
-        inputs: &mut Inputs<'_>,
-        outputs: usize,
-        targets: Targets<'_>,
-        validation: Option<Targets<'_>>,
-        pool: Option<Pool<'_>>,
-        gap: f64,
-    ) -> Result<Trained> {
+    fn train(&self, inputs: &mut Inputs<'_>, lesson: Lesson<'_>) -> Result<Trained> {
+        let Lesson { outputs, targets, validation, pool, recipe, noise } = lesson;
         let (scaler, is_classifier) =
             (inputs.scaler.clone(), matches!(targets, Targets::Labels(_)));
         let layers = self.network(&scaler, outputs)?;
-        let (recipe, noise) = defaults(&inputs.survey, gap, is_classifier, pool.is_some());
-        let corruption = Corruption::new(&self.noise.map_or(noise, |n| vec![n]), &inputs.survey);
+
+        let corruption =
+            Corruption::new(&self.noise.map_or(noise, |own| vec![own]), &inputs.survey);
         let task = Supervised { scaler: &scaler, corruption: &corruption, targets };
         let validation_task = validation.map(|targets| Supervised { targets, ..task });
         let job = Job {
@@ -350,32 +355,13 @@ impl<'a> FineTuner<'a> {
     }
 }
 
-/// The default recipe and input noise.
-fn defaults(
-    survey: &Survey,
-    gap: f64,
-    is_classifier: bool,
-    has_pool: bool,
-) -> (Recipe, Vec<Noise>) {
-    let rows = survey.rows;
-    let recipe = Recipe {
-        batch_size: (rows / 8).clamp(32, knob("fbatch", 128.) as usize),
-        steps: (if has_pool { knob("psteps", 5000.) } else { knob("fsteps", 3000.) }
-            * (rows as f64 / 8000.0).max(1.0).sqrt()) as usize,
-        rate: knob("frate", 3e-3),
-        weight_decay: knob("fwd", 0.0) / rows as f64,
-        dropout: knob("fdrop", 0.0),
-        ends_on_plateau: false,
-    };
-    if knob("v", 0.) > 0. {
-        println!("gap {gap}");
-    }
-    (
-        recipe,
-        if is_classifier {
-            vec![Noise::Gaussian(knob("fnoise", 0.06) * gap), Noise::Masking(knob("fmask", 0.0))]
-        } else {
-            vec![]
-        },
-    )
+/// What differs between training a classifier and a regressor.
+struct Lesson<'a> {
+    outputs: usize,
+    targets: Targets<'a>,
+    validation: Option<Targets<'a>>,
+    pool: Option<Pool<'a>>,
+    recipe: Recipe,
+    /// The noise unless the caller chose one.
+    noise: Vec<Noise>,
 }

@@ -7,14 +7,15 @@ use ndarray::ArrayRef2;
 
 pub use self::model::ImputerModel;
 use crate::autoencoder::reconstruction::Output;
-use crate::data::{Rows, Scaler, Table, with_view};
+use crate::data::{Ranges, Rows, Scaler, Table, with_view};
 use crate::kernels::noise::{self, Draw};
 use crate::kernels::{Buffer, sums};
 use crate::network::{Architecture, Refills, check_widths};
 use crate::training::{
-    Batch, Job, Loaded, Loss, Recipe, Setup, Slice, Task, setup_options, validation_option,
+    Batch, Inputs, Job, Loaded, Loss, Recipe, Setup, Slice, Task, Trained, setup_options,
+    steps_for, validation_option,
 };
-use crate::{Activation, Float, Result, Stage, knob};
+use crate::{Activation, Float, Result, Stage, Training, knob};
 
 /// Learns to fill missing cells, marked by NaN, from rows that may have gaps themselves.
 ///
@@ -47,7 +48,8 @@ impl Imputer {
         Self::default()
     }
 
-    /// The number of hidden units. The default is four for each column, from 256 to 2,048.
+    /// The number of hidden units. The default is four for each column but at most one for each row,
+    /// and from 256 to 2,048.
     pub fn hidden(self, units: usize) -> Self {
         Self { hidden: Some(units), ..self }
     }
@@ -65,23 +67,72 @@ impl Imputer {
     }
 
     fn train(&self, x: Table<'_>) -> Result<ImputerModel> {
-        let (columns, key) = (x.columns(), self.setup.training.key());
-        let hidden = self.hidden.unwrap_or(
-            columns
-                .saturating_mul(knob("imul", 4.) as usize)
-                .clamp(knob("ihid", 256.) as usize, 2048),
-        );
+        let (rows, columns, training) = (x.rows(), x.columns(), &self.setup.training);
+        let hidden = self.hidden.unwrap_or(columns.saturating_mul(4).min(rows).clamp(256, 2048));
         check_widths(&[columns, hidden])?;
         let mut inputs = self.setup.prepare(Rows::Table(x), columns, None)?;
-        let output = Output::like(&inputs, Activation::Linear);
-        let task = HiddenCells { scaler: &output.scaler };
-        let act = if knob("itanh", 0.) > 0. { Activation::Tanh } else { Activation::Relu };
-        let mut layers = output.random_layers(hidden, act, key.child(0));
-        if knob("ideep", 0.) > 0. {
-            layers.insert(1, crate::Layer::random(hidden, hidden, act, 1.0, key.child(5)));
-        }
         let (low, high) = extremes(x);
         let ranges = model::scaled_ranges(&inputs.scaler, &low, &high);
+        let network = Network { output: Output::like(&inputs, Activation::Linear), ranges, hidden };
+
+        let caution = if (FEWEST_FOR_TRIALS..FEWEST_FOR_BOLD.max(10 * columns)).contains(&rows) {
+            network.best_caution(&mut inputs, training)?
+        } else {
+            BOLD
+        };
+        let Trained { layers, history } = network.train(&mut inputs, caution, training)?;
+        Ok(ImputerModel { scaler: inputs.scaler, layers, low, high, history: vec![history] })
+    }
+}
+
+/// How strongly the network is held back.
+#[derive(Clone, Copy)]
+struct Caution {
+    activation: Activation,
+    dropout: f64,
+    noise: f32,
+}
+
+/// Best given enough rows, or few but clean ones.
+const BOLD: Caution = Caution { activation: Activation::Relu, dropout: 0.0, noise: 0.0 };
+/// Best on few and noisy rows, where the bold network learns the noise and overshoots.
+const WARY: Caution = Caution { activation: Activation::Tanh, dropout: 0.4, noise: 0.4 };
+
+/// Between these numbers of rows, a trial on held-out rows decides between the two.
+const FEWEST_FOR_TRIALS: usize = 10;
+const FEWEST_FOR_BOLD: usize = 4000;
+
+struct Network {
+    output: Output,
+    ranges: Ranges,
+    hidden: usize,
+}
+
+impl Network {
+    fn best_caution(&self, inputs: &mut Inputs<'_>, training: &Training) -> Result<Caution> {
+        let trial = training.trial().hold_out(0.2);
+        let mut error = |caution: Caution| -> Result<Option<f64>> {
+            Ok(self.train(inputs, caution, &trial)?.history.validation_errors.last().copied())
+        };
+        Ok(if error(WARY)? < error(BOLD)? { WARY } else { BOLD })
+    }
+
+    fn train(
+        &self,
+        inputs: &mut Inputs<'_>,
+        caution: Caution,
+        training: &Training,
+    ) -> Result<Trained> {
+        let (key, rows) = (training.key(), inputs.survey.rows);
+        let task = HiddenCells { scaler: &self.output.scaler, noise: caution.noise };
+        let layers = self.output.random_layers(self.hidden, caution.activation, key.child(0));
+        let recipe = Recipe {
+            steps: steps_for((knob("isteps", 1.0) * rows.clamp(3000, 8000) as f64) as usize, rows),
+            rate: knob("irate", 5e-3) * (256.0 / self.hidden as f64).min(1.0),
+            dropout: caution.dropout,
+            shrinkage: knob("shrink", 0.1),
+            ..Recipe::PLAIN
+        };
         let job = Job {
             stage: Stage::Layer(1),
             network: Architecture { layers, tied: false, frozen: 0, whole_output: false },
@@ -89,31 +140,12 @@ impl Imputer {
             task: &task,
             validation_task: &task,
             pool: None,
-            refills: Some(Refills { count: knob("iref", 4.) as usize, ranges: &ranges }),
-            baseline: output.survey.baseline() * f64::from(MOST_HIDDEN) / 2.0,
-            recipe: recipe(x.rows(), columns),
+            refills: Some(Refills { count: knob("iref", 4.) as usize, ranges: &self.ranges }),
+            baseline: self.output.survey.baseline() * f64::from(MOST_HIDDEN) / 2.0,
+            recipe,
             key: key.child(1),
         };
-        let trained = job.train(&mut inputs, &self.setup.training)?;
-        Ok(ImputerModel {
-            scaler: inputs.scaler,
-            layers: trained.layers,
-            low,
-            high,
-            history: vec![trained.history],
-        })
-    }
-}
-
-fn recipe(rows: usize, columns: usize) -> Recipe {
-    let _ = columns;
-    Recipe {
-        batch_size: knob("ibatch", 64.) as usize,
-        steps: knob("isteps", 3000.) as usize,
-        rate: knob("irate", 5e-3),
-        weight_decay: knob("iwd", 0.0) / rows as f64,
-        dropout: knob("idrop", 0.0),
-        ends_on_plateau: false,
+        job.train(inputs, training)
     }
 }
 
@@ -135,6 +167,8 @@ const MOST_HIDDEN: f32 = 0.5;
 /// The input is a row with some cells hidden, and those cells are the target.
 struct HiddenCells<'a> {
     scaler: &'a Scaler,
+    /// The deviation of Gaussian noise on the other cells.
+    noise: f32,
 }
 
 impl Task for HiddenCells<'_> {
@@ -147,25 +181,23 @@ impl Task for HiddenCells<'_> {
     ) -> Loaded {
         targets.gather(self.scaler, batch.x, batch.rows);
         sums::copy(inputs.cells.view_mut(), targets.cells.view());
-        let g = knob("ig", 0.0) as f32;
-        if g > 0.0 {
+        if batch.is_training && self.noise > 0.0 {
             noise::draw(
                 inputs.cells.view_mut(),
                 inputs.first_column,
                 batch.key.child(2),
-                Draw::Gaussian(g),
+                Draw::Gaussian(self.noise),
             );
         }
-        let (most, vis) = (knob("imost", 0.5) as f32, knob("ivis", 0.0) as f32);
         let mut draws =
             scratch.shaped(batch.rows.len(), inputs.cells.columns(), inputs.cells.stride());
         noise::draw(draws.view_mut(), inputs.first_column, batch.key.child(0), Draw::Uniform);
         for row in 0..batch.rows.len() {
-            let share = most * batch.key.child(1).child(row as u64).fraction();
+            let share = MOST_HIDDEN * batch.key.child(1).child(row as u64).fraction();
             let cells = inputs.cells.row_mut(row).iter_mut().zip(targets.cells.row_mut(row));
             for ((input, target), &draw) in cells.zip(draws.row(row)) {
                 *input = if draw < share { f32::NAN } else { *input };
-                *target = if draw < share || draw > 1.0 - vis { *target } else { f32::NAN };
+                *target = if draw < share { *target } else { f32::NAN };
             }
         }
         Loaded::Both

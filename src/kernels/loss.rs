@@ -52,13 +52,13 @@ pub(crate) fn best_class(scores: &[f32]) -> usize {
     (0..scores.len().max(2)).position(|class| score(scores, class) == best).unwrap_or(0)
 }
 
-/// Writes whole rows of class probabilities: the softmax of `scores × sharpness`.
-pub(crate) fn softmax(mut probabilities: ViewMut<'_>, scores: View<'_>, sharpness: f32) {
+/// Writes whole rows of class probabilities: the softmax of `scores`.
+pub(crate) fn softmax(mut probabilities: ViewMut<'_>, scores: View<'_>) {
     vectorized!(probabilities.stride(), simd => {
         for row in 0..scores.rows() {
             let (scores, best) = (scores.row(row), highest(scores.row(row)));
             for (class, cell) in probabilities.row_mut(row).iter_mut().enumerate() {
-                *cell = (score(scores, class) - best) * sharpness;
+                *cell = score(scores, class) - best;
             }
         }
         map(simd, probabilities.flat_mut(), #[inline(always)] |x| math::exp(simd, x));

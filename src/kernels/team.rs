@@ -21,6 +21,13 @@ pub(crate) struct Mail<'a> {
     pub inboxes: &'a [Buffer],
 }
 
+impl Mail<'_> {
+    /// What each member sent last. A team of one has no barriers, and reads its own outbox.
+    pub fn latest(&self) -> &[Buffer] {
+        if self.inboxes.is_empty() { std::slice::from_ref(self.outbox) } else { self.inboxes }
+    }
+}
+
 /// Keeps a value off the cache lines of its neighbours.
 #[derive(Default)]
 #[repr(align(128))]

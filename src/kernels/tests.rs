@@ -250,7 +250,7 @@ fn losses_and_their_derivatives() {
         scores.slice_mut(s![.., -(columns as isize)..]).assign(&outputs);
         let expected = scores.exp() / scores.exp().sum_axis(Axis(1)).insert_axis(Axis(1));
         let (targets, mut found) = (random(rows, scores.ncols(), 3).abs() / 8.0, matrix(&scores));
-        loss::softmax(found.view_mut(), matrix(&outputs).view(), 1.0);
+        loss::softmax(found.view_mut(), matrix(&outputs).view());
         assert_near(&array(&found), &expected, 2e-6);
         let total = loss::cross_entropy(
             deltas.view_mut(),

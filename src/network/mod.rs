@@ -9,5 +9,5 @@ mod weights;
 pub(crate) use inference::{Pipeline, Refills, Room};
 pub use layer::{Layer, MAX_WEIGHTS};
 pub(crate) use layer::{check_chain, check_widths, weight_count, widths};
-pub(crate) use plan::{Architecture, Plan};
-pub(crate) use shard::{Dropout, Pass, Shard};
+pub(crate) use plan::{Architecture, Plan, Split};
+pub(crate) use shard::{Dropout, Level, Pass, Shard};

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::plan::MAX_SHARDS;
 use super::weights::{PANEL, Product, Scratch, Weights, pieces};
-use super::{Layer, Plan};
+use super::{Layer, Plan, Split};
 use crate::data::{Table, with_view};
 use crate::kernels::affine::Pick;
 use crate::kernels::noise::{self, Draw, Key};
@@ -75,7 +75,7 @@ impl<'a> Shard<'a> {
 
     /// Puts the shards' weights together again.
     pub fn assemble(plan: &Plan, shards: &[&Self]) -> Vec<Layer> {
-        let layer = |(number, ends): (usize, &[super::plan::Split])| {
+        let layer = |(number, ends): (usize, &[Split])| {
             let mut layer =
                 Layer::zeros(ends[0].width, ends[1].width, plan.layers[number].activation);
             for shard in shards {
@@ -96,6 +96,12 @@ impl<'a> Shard<'a> {
             layer
         };
         plan.levels.windows(2).enumerate().map(layer).collect()
+    }
+
+    /// This shard's inputs and outputs.
+    pub fn ends(&mut self) -> (&mut Level, &mut Level) {
+        let [input, .., output] = &mut self.levels[..] else { unreachable!("there is a layer") };
+        (input, output)
     }
 
     /// Names the rows of `x` that the next step will read, so that products can fetch them.

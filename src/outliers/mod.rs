@@ -136,7 +136,7 @@ fn without_the_strangest(all: &Inputs<'_>, x: Table<'_>, rows: &[usize]) -> Resu
     let mut kept: Vec<usize> = rows
         .iter()
         .copied()
-        .filter(|&row| sizes[[row, 0]] <= knob("otrim", 1.73) * median)
+        .filter(|&row| sizes[[row, 0]] <= knob("otrim", 2.0) * median)
         .collect();
     kept.sort_unstable();
     Ok(kept)
@@ -156,12 +156,5 @@ fn with_units_for_constants(typical: &Scaler, all: &Scaler) -> Scaler {
 fn recipe(rows: usize, columns: usize) -> Recipe {
     let steps = (50 * rows / (columns + 4)).min(60_000 / columns).clamp(100, 1500);
     let steps = (knob("osteps", 1.0) * steps as f64) as usize;
-    Recipe {
-        batch_size: 64,
-        steps,
-        rate: knob("orate", 0.02),
-        weight_decay: knob("owd", 0.0),
-        dropout: knob("odrop", 0.0),
-        ends_on_plateau: false,
-    }
+    Recipe { steps, rate: knob("orate", 0.015), shrinkage: knob("shrink", 0.2), ..Recipe::PLAIN }
 }

@@ -148,7 +148,7 @@ impl Pretrainer {
 
     fn lesson(&self, layer: usize, rows: usize, overrides: &Training) -> Lesson {
         let own = self.by_layer.get(&layer).unwrap_or(&self.all_layers);
-        let recipe = recipe(rows, self.widths[layer - 1], self.widths[layer]);
+        let recipe = recipe(rows);
         let start = self.start.as_ref().map(|stack| stack.layers[layer - 1].clone());
         Lesson {
             width: self.widths[layer],

@@ -10,14 +10,15 @@ mod pool;
 mod run;
 mod step;
 mod task;
+mod teacher;
 
 pub use history::{Epoch, History, Stage, Stop};
 pub(crate) use inputs::{Inputs, Setup, setup_options, validation_option};
 pub(crate) use noise::Corruption;
 pub use noise::Noise;
 pub use optimizer::{Optimizer, Schedule};
-pub(crate) use options::Recipe;
 pub use options::{Precision, Training};
+pub(crate) use options::{Recipe, steps_for};
 pub(crate) use order::Order;
 pub(crate) use pool::Pool;
 pub(crate) use run::{Job, Trained};

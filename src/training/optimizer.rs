@@ -37,11 +37,7 @@ impl Optimizer {
 
     /// Adam with a shorter memory, which follows the shrinking gradients of a short run.
     pub(super) fn quick_adam(rate: f64) -> Self {
-        Self {
-            beta2: Some(crate::knob("beta2", 0.99)),
-            momentum: crate::knob("beta1", 0.9),
-            ..Self::adam(rate)
-        }
+        Self { beta2: Some(0.99), ..Self::adam(rate) }
     }
 
     pub(super) fn check(self) -> Result<()> {

@@ -199,6 +199,11 @@ impl Training {
         Key(self.seed.unwrap_or(0))
     }
 
+    /// Options for a trial run that compares defaults: the same seed and threads, and nothing else.
+    pub(crate) fn trial(&self) -> Self {
+        Self { seed: self.seed, threads: self.threads, ..Self::new() }
+    }
+
     pub(crate) fn is_mixed(&self) -> bool {
         self.precision == Some(Precision::Mixed)
     }
@@ -226,8 +231,7 @@ impl Training {
             (recipe.steps as f64 / ratio / rows.div_ceil(batch_size) as f64).ceil() as usize;
         let rate_of = |&inputs: &usize| match self.optimizer {
             Some(_) => 1.0,
-            None => (inputs.max(crate::knob("minfan", 16.) as usize) as f64 / 256.0)
-                .powf(-crate::knob("pow", 0.5)),
+            None => (256.0 / inputs.max(4) as f64).sqrt(),
         };
         Settings {
             epochs: self.epochs.unwrap_or(budget),
@@ -241,9 +245,9 @@ impl Training {
                 .schedule
                 .or(self.optimizer.map(|_| Schedule::Constant))
                 .unwrap_or(Schedule::Linear),
-            decay: self.weight_decay.unwrap_or(recipe.weight_decay) as f32,
+            decay: self.weight_decay.unwrap_or(0.0) as f32,
             elimination: self.weight_elimination.unwrap_or(0.0) as f32,
-            shrinkage: crate::knob("shrink", 0.0) as f32,
+            shrinkage: if self.optimizer.is_none() { recipe.shrinkage as f32 } else { 0.0 },
             dropout: self.dropout.unwrap_or(recipe.dropout) as f32,
             is_mixed: self.is_mixed(),
         }
@@ -258,13 +262,29 @@ pub(crate) struct Recipe {
     pub steps: usize,
     /// Adam's highest rate for a layer of 256 inputs. It falls with the root of a layer's inputs.
     pub rate: f64,
-    pub weight_decay: f64,
+    /// Decay apart from the gradient, as in AdamW. Like the rate, it belongs to the default optimiser.
+    pub shrinkage: f64,
     pub dropout: f64,
     /// Whether a level error means that there is little left to learn.
     pub ends_on_plateau: bool,
 }
 
+/// A budget of `steps` for up to 8,000 rows, which grows with the root of any more.
+pub(crate) fn steps_for(steps: usize, rows: usize) -> usize {
+    (steps as f64 * (rows as f64 / 8000.0).max(1.0).sqrt()) as usize
+}
+
 impl Recipe {
+    /// What a recipe has unless it says otherwise.
+    pub const PLAIN: Self = Self {
+        batch_size: 64,
+        steps: 1000,
+        rate: 5e-3,
+        shrinkage: 0.0,
+        dropout: 0.0,
+        ends_on_plateau: false,
+    };
+
     /// For weights that are already trained, which a full rate would throw off.
     pub fn gentler(self) -> Self {
         Self { rate: self.rate / 4.0, ..self }

@@ -1,26 +1,31 @@
 //! Learning from unlabelled rows: a perturbed row should get the prediction of the clean row.
 //!
-//! The perturbation is the virtual adversarial one of Miyato et al. (2018): a step of fixed length in
-//! the direction that changes the prediction most.
+//! The perturbation is the virtual adversarial one of Miyato et al. (2018): a step of a set length
+//! in the direction that changes the prediction most.
 
 use super::Slice;
 use super::step::{Op, Program, Worker};
-use crate::data::{Scaler, Table};
-use crate::kernels::noise::{self, Draw};
+use super::teacher::Teacher;
+use crate::Result;
+use crate::data::{Rows, Scaler, Survey, Table};
+use crate::kernels::noise::{self, Draw, Key};
 use crate::kernels::team::Mail;
-use crate::kernels::{Matrix, loss, padded, sums};
-use crate::knob;
-use crate::network::{Pass, Plan, Shard};
+use crate::kernels::{Buffer, Matrix, loss, padded, sums};
+use crate::network::{Level, Pass, Plan, Shard, Split};
 
-/// Unlabelled rows, of which every step draws `batch_size` at random.
+/// The unlabelled rows of each step.
+const BATCH: usize = 192;
+/// The length of the random nudge that finds the worst direction, as a share of the perturbation's.
+const NUDGE: f32 = 0.1;
+
+/// Unlabelled rows, from which every step draws some at random.
 pub(crate) struct Pool<'a> {
-    pub x: Table<'a>,
-    pub scaler: &'a Scaler,
-    pub batch_size: usize,
-    /// The length of the perturbation, in scaled units.
-    pub reach: f32,
+    x: Table<'a>,
+    scaler: &'a Scaler,
+    /// The longest perturbation, in scaled units.
+    pub(super) reach: f32,
     /// The share of each class among the labels.
-    pub shares: Vec<f32>,
+    pub(super) shares: Vec<f32>,
 }
 
 impl<'a> Pool<'a> {
@@ -28,23 +33,20 @@ impl<'a> Pool<'a> {
         x: Table<'a>,
         scaler: &'a Scaler,
         shares: &[f64],
-        gap: f64,
+        reach: f64,
         threads: usize,
-    ) -> crate::Result<Self> {
-        crate::data::Survey::take(
-            &mut crate::data::Rows::Table(x),
-            scaler,
-            "the unlabelled rows",
-            threads,
-        )?;
+    ) -> Result<Self> {
+        Survey::take(&mut Rows::Table(x), scaler, "the unlabelled rows", threads)?;
         let shares = shares.iter().map(|&share| share as f32).collect();
-        Ok(Self {
-            x,
-            scaler,
-            batch_size: knob("pbatch", 128.) as usize,
-            reach: (knob("reach", 0.25) * gap) as f32,
-            shares,
-        })
+        Ok(Self { x, scaler, reach: reach as f32, shares })
+    }
+
+    pub fn rows(&self) -> usize {
+        self.x.rows().min(u32::MAX as usize)
+    }
+
+    pub(super) fn batch_size(&self) -> usize {
+        self.rows().min(BATCH)
     }
 }
 
@@ -52,7 +54,7 @@ impl<'a> Pool<'a> {
 pub(super) enum PoolOp {
     /// Loads clean rows.
     Draw,
-    /// Takes their predictions as targets, and nudges the rows at random.
+    /// Makes targets of their predictions, and nudges the rows at random.
     Guess,
     /// Starts a backward pass from how the predictions have changed.
     Compare,
@@ -60,7 +62,8 @@ pub(super) enum PoolOp {
     Measure,
     /// Moves each row along its gradient.
     Perturb,
-    Adapt,
+    /// Shows the teacher what the perturbation did to the predictions.
+    Review,
 }
 
 impl Program {
@@ -85,41 +88,64 @@ pub(super) struct PoolState<'a> {
     drawn: Vec<u32>,
     clean: Matrix,
     guesses: Matrix,
-    seen: Vec<f32>,
-    boost: Vec<f32>,
-    k: [f32; 9],
+    /// Only the first shard's is used, since only that shard sees predictions.
+    teacher: Teacher<'a>,
+    /// The length of the perturbation, as last heard from the teacher.
     reach: f32,
-    steps: usize,
-    next: f32,
 }
 
 impl<'a> PoolState<'a> {
     pub fn new(pool: &'a Pool<'a>, shard: &Shard<'_>, targets: &Matrix) -> Self {
         let like =
-            |matrix: &Matrix| Matrix::zeros(pool.batch_size, matrix.columns(), matrix.stride());
-        let k = [
-            knob("xi", 0.1),
-            knob("sharp", 1.25),
-            knob("pw", 1.0),
-            knob("ramp", 0.33),
-            knob("align", 0.0),
-            knob("pmask", 0.0),
-            knob("pg", 0.0),
-            knob("fgsm", 0.0),
-            knob("flip", 0.0),
-        ]
-        .map(|v| v as f32);
+            |matrix: &Matrix| Matrix::zeros(pool.batch_size(), matrix.columns(), matrix.stride());
+        let (clean, guesses) = (like(&shard.levels[0].values), like(targets));
         Self {
             pool,
             drawn: Vec::new(),
-            clean: like(&shard.levels[0].values),
-            guesses: like(targets),
-            seen: pool.shares.clone(),
-            boost: vec![0.0; pool.shares.len()],
-            k,
+            clean,
+            guesses,
+            teacher: Teacher::new(pool),
             reach: pool.reach,
-            steps: 0,
-            next: pool.reach,
+        }
+    }
+
+    fn draw(&mut self, input: &mut Level, key: Key) {
+        let rows = self.clean.rows();
+        self.drawn.clear();
+        self.drawn
+            .extend((0..rows).map(|row| key.child(row as u64).below(self.pool.rows()) as u32));
+        let mut clean = Slice { first_column: input.units.start, cells: self.clean.view_mut() };
+        clean.gather_inputs(self.pool.scaler, self.pool.x, &self.drawn);
+        sums::copy(input.values.top_mut(rows), self.clean.view());
+    }
+
+    /// Writes the gradients' lengths leaf by leaf, so that their sum does not depend on the number
+    /// of shards, and below them the teacher's reach.
+    fn measure(&self, input: &Level, split: &Split, shard: usize, outbox: &mut Buffer) {
+        let rows = self.clean.rows();
+        let mut lengths = outbox.dense(rows + 1, split.leaves);
+        for leaf in split.leaves_of(shard) {
+            let [start, end] = [leaf, leaf + 1].map(|leaf| split.start(leaf) - input.units.start);
+            for row in 0..rows {
+                lengths.row_mut(row)[leaf] =
+                    sums::sum_of_squares(&input.deltas.row(row)[start..end]).sqrt() as f32;
+            }
+        }
+        lengths.row_mut(rows)[0] = self.teacher.reach;
+    }
+
+    fn perturb(&mut self, input: &mut Level, split: &Split, inboxes: &[Buffer]) {
+        let (rows, stride) = (self.clean.rows(), padded(split.leaves));
+        self.reach = inboxes[0][rows * stride];
+        for row in 0..rows {
+            let leaves = (0..split.owners)
+                .flat_map(|owner| &inboxes[owner][row * stride..][split.leaves_of(owner)]);
+            let length = leaves.map(|&length| f64::from(length).powi(2)).sum::<f64>().sqrt();
+            let scale = (f64::from(self.reach) / (length + 1e-25)) as f32;
+            let cells = input.values.row_mut(row).iter_mut().zip(self.clean.row(row));
+            cells
+                .zip(input.deltas.row(row))
+                .for_each(|((cell, clean), delta)| *cell = clean + scale * delta);
         }
     }
 }
@@ -127,139 +153,42 @@ impl<'a> PoolState<'a> {
 impl Worker<'_> {
     pub(super) fn perform_on_pool(&mut self, op: PoolOp, mail: &mut Mail<'_>) {
         let state = self.pool.as_mut().expect("the program has pool operations only with a pool");
-        let [xi, sharp, pw, ramp, align, pmask, pg, fgsm, flip] = state.k;
-        let (pool, rows, key) = (state.pool, state.pool.batch_size, self.step.key.child(2));
-        let (split, depth) = (&self.shard.plan.levels[0], self.shard.plan.layers.len());
-        let [input, output] = self.shard.levels.get_disjoint_mut([0, depth]).expect("two levels");
-        let has_output = !output.units.is_empty();
+        let (rows, key) = (state.clean.rows(), self.step.key.child(2));
+        let (split, shard) = (&self.shard.plan.levels[0], self.shard.index);
+        let (input, output) = self.shard.ends();
+        let scores = output.values.top(rows);
         match op {
             PoolOp::Draw => {
-                state.drawn.clear();
-                state.drawn.extend(
-                    (0..rows).map(|i| key.child(0).child(i as u64).below(pool.x.rows()) as u32),
-                );
-                let mut clean =
-                    Slice { first_column: input.units.start, cells: state.clean.view_mut() };
-                clean.gather_inputs(pool.scaler, pool.x, &state.drawn);
-                sums::copy(input.values.top_mut(rows), state.clean.view());
+                state.draw(input, key.child(0));
                 self.step.rows = rows;
             }
             PoolOp::Guess => {
-                if has_output {
-                    loss::softmax(
-                        state.guesses.view_mut(),
-                        output.values.top(rows),
-                        if fgsm > 0.0 { fgsm } else { 1.0 },
+                if shard == 0 {
+                    loss::softmax(state.guesses.view_mut(), scores);
+                    state.teacher.set_targets(
+                        self.targets.top_mut(rows),
+                        state.guesses.view(),
+                        self.step.progress,
                     );
-                    loss::softmax(self.targets.top_mut(rows), output.values.top(rows), sharp);
-                    let weight = pw * (self.step.progress as f32 / ramp).min(1.0);
-                    for (c, seen) in state.seen.iter_mut().enumerate() {
-                        let mean =
-                            (0..rows).map(|r| state.guesses.row(r)[c]).sum::<f32>() / rows as f32;
-                        *seen += 0.05 * (mean - *seen);
-                        state.boost[c] = (pool.shares[c] / (*seen + 1e-6)).powf(align);
-                    }
-                    for row in 0..rows {
-                        let t = self.targets.row_mut(row);
-                        t.iter_mut().zip(&state.boost).for_each(|(t, b)| *t *= b);
-                        let total: f32 = t.iter().sum();
-                        t.iter_mut().for_each(|t| *t *= weight / total);
-                    }
                 }
-                let nudge = xi * state.reach / (split.width as f32).sqrt();
-                noise::draw(
-                    input.values.top_mut(rows),
-                    input.units.start,
-                    key.child(1),
-                    Draw::Gaussian(nudge),
-                );
+                let nudge = Draw::Gaussian(NUDGE * state.reach / (split.width as f32).sqrt());
+                noise::draw(input.values.top_mut(rows), input.units.start, key.child(1), nudge);
             }
-            PoolOp::Compare if has_output => {
-                let (scores, guesses) = (output.values.top(rows), state.guesses.view());
-                loss::softmax(self.probabilities.top_mut(rows), scores, 1.0);
+            PoolOp::Compare if shard == 0 => {
+                let (nudged, clean) = (&mut self.probabilities, state.guesses.view());
+                loss::softmax(nudged.top_mut(rows), scores);
                 loss::cross_entropy(
                     output.deltas.top_mut(rows),
                     scores,
-                    self.probabilities.top(rows),
-                    guesses,
+                    nudged.top(rows),
+                    clean,
                     1.0,
                 );
             }
-            PoolOp::Adapt if has_output => {
-                let flips = (0..rows)
-                    .filter(|&r| {
-                        loss::best_class(output.values.row(r))
-                            != loss::best_class(state.guesses.row(r))
-                    })
-                    .count() as f32
-                    / rows as f32;
-                if flip > 0.0 {
-                    state.next = (state.next * (0.1 * (flip - flips)).exp()).min(pool.reach);
-                }
-                state.steps += 1;
-                if state.steps % 500 == 0 && knob("v", 0.) > 0. {
-                    print!("({:.2} {flips:.2}) ", state.reach);
-                }
-            }
-            PoolOp::Compare | PoolOp::Adapt => {}
-            PoolOp::Measure => {
-                // By leaf, so that the sum over the shards does not depend on their number.
-                let mut lengths = mail.outbox.shaped(rows + 1, split.leaves, padded(split.leaves));
-                lengths.row_mut(rows)[0] = state.next;
-                for leaf in split.leaves_of(self.shard.index) {
-                    let units = split.start(leaf) - input.units.start
-                        ..split.start(leaf + 1) - input.units.start;
-                    for row in 0..rows {
-                        lengths.row_mut(row)[leaf] =
-                            sums::sum_of_squares(&input.deltas.row(row)[units.clone()]).sqrt()
-                                as f32;
-                    }
-                }
-            }
-            PoolOp::Perturb => {
-                let inboxes = if mail.inboxes.is_empty() {
-                    std::slice::from_ref(&*mail.outbox)
-                } else {
-                    mail.inboxes
-                };
-                state.reach = inboxes[0][rows * padded(split.leaves)];
-                for row in 0..rows {
-                    let leaves = (0..split.owners).flat_map(|owner| {
-                        &inboxes[owner][row * padded(split.leaves)..][split.leaves_of(owner)]
-                    });
-                    let length =
-                        leaves.map(|&length| f64::from(length).powi(2)).sum::<f64>().sqrt();
-                    let scale = (f64::from(state.reach) / (length + 1e-30)) as f32;
-                    let moved = state
-                        .clean
-                        .row(row)
-                        .iter()
-                        .zip(input.deltas.row(row))
-                        .map(|(clean, delta)| clean + scale * delta);
-                    input
-                        .values
-                        .row_mut(row)
-                        .iter_mut()
-                        .zip(moved)
-                        .for_each(|(cell, moved)| *cell = moved);
-                }
-                if pmask > 0.0 {
-                    noise::draw(
-                        input.values.top_mut(rows),
-                        input.units.start,
-                        key.child(2),
-                        Draw::Mask(pmask),
-                    );
-                }
-                if pg > 0.0 {
-                    noise::draw(
-                        input.values.top_mut(rows),
-                        input.units.start,
-                        key.child(3),
-                        Draw::Gaussian(pg),
-                    );
-                }
-            }
+            PoolOp::Measure => state.measure(input, split, shard, mail.outbox),
+            PoolOp::Perturb => state.perturb(input, split, mail.latest()),
+            PoolOp::Review if shard == 0 => state.teacher.review(state.guesses.view(), scores),
+            PoolOp::Compare | PoolOp::Review => {}
         }
     }
 }

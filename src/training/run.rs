@@ -50,7 +50,7 @@ impl Job<'_> {
         if settings.epochs == 0 {
             return Ok(Trained { layers: self.network.layers, history });
         }
-        let batch = settings.batch_size + self.pool.as_ref().map_or(0, |pool| pool.batch_size);
+        let batch = settings.batch_size + self.pool.as_ref().map_or(0, Pool::batch_size);
         let steps = kept.div_ceil(settings.batch_size);
         let plan =
             Plan::fastest(&self.network, batch, steps, settings.is_mixed, training.thread_limit());

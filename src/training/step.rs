@@ -51,7 +51,7 @@ impl Program {
         program.forward(plan);
         program.push(Op::Loss);
         if has_pool {
-            program.push(Op::Pool(PoolOp::Adapt));
+            program.push(Op::Pool(PoolOp::Review));
         }
         for layer in (plan.frozen..plan.layers.len()).rev().filter(|_| is_training) {
             if layer > plan.frozen {
@@ -247,9 +247,7 @@ impl<'a> Worker<'a> {
             Op::Refill if skips > 0 => self.step.skips -= 1,
             Op::Send(..) | Op::Receive(..) if skips > 0 => {}
             Op::Refill => {
-                let depth = self.shard.plan.layers.len();
-                let [input, output] =
-                    self.shard.levels.get_disjoint_mut([0, depth]).expect("two levels");
+                let (input, output) = self.shard.ends();
                 let ranges =
                     self.job.refills.expect("the program has refills only if the job does").ranges;
                 let holes =
@@ -302,8 +300,8 @@ impl<'a> Worker<'a> {
 
     /// Adds up the batch's errors, and starts the backward pass.
     fn measure(&mut self) {
-        let (rows, depth) = (self.step.rows, self.shard.plan.layers.len());
-        let [input, level] = self.shard.levels.get_disjoint_mut([0, depth]).expect("two levels");
+        let (rows, last) = (self.step.rows, self.shard.plan.layers.last());
+        let (input, level) = self.shard.ends();
         if level.units.is_empty() {
             return;
         }
@@ -311,14 +309,14 @@ impl<'a> Worker<'a> {
             if self.step.loaded == Loaded::InputsAsTargets { &input.values } else { &self.targets };
         let (targets, per_row) = (targets.top(rows), 1.0 / self.settings.batch_size as f32);
         if self.job.loss == Loss::Squared {
-            let is_linear = self.shard.plan.layers[depth - 1].activation == Activation::Linear;
+            let is_linear = last.is_some_and(|layer| layer.activation == Activation::Linear);
             let scale = if is_linear { 2.0 * per_row } else { per_row };
             // In place, since the outputs are in the cache and are not needed again.
             loss::residuals(level.values.top_mut(rows), targets, scale, &mut self.errors);
             return std::mem::swap(&mut level.values, &mut level.deltas);
         }
         let outputs = level.values.top(rows);
-        loss::softmax(self.probabilities.top_mut(rows), outputs, 1.0);
+        loss::softmax(self.probabilities.top_mut(rows), outputs);
         let pooled = rows - self.step.batch.len();
         let mut measure = |rows: std::ops::Range<usize>, scale: f32| {
             let [outputs, probabilities, targets] = [outputs, self.probabilities.view(), targets]

@@ -1,0 +1,77 @@
+//! The default budget, regularisation and noise of fine-tuning.
+
+use ndarray::{Array2, ArrayView1, Axis, Slice};
+
+use super::labels::Labels;
+use crate::data::{Scaler, Table};
+use crate::kernels::noise::Key;
+use crate::network::Pipeline;
+use crate::training::{Recipe, steps_for};
+use crate::{Noise, Result, knob};
+
+/// Rows among which neighbours are looked for, and rows that they are looked for from.
+const CANDIDATES: usize = 512;
+const QUERIES: usize = 64;
+
+pub(super) fn for_targets(rows: usize) -> Recipe {
+    Recipe {
+        batch_size: (rows / 8).clamp(32, 128),
+        steps: steps_for(knob("fsteps", 3000.) as usize, rows),
+        rate: knob("frate", 5e-3),
+        shrinkage: knob("shrink", 0.1),
+        ..Recipe::PLAIN
+    }
+}
+
+pub(super) fn for_labels(rows: usize) -> Recipe {
+    Recipe { dropout: knob("fdrop", 0.15), ..for_targets(rows) }
+}
+
+pub(super) fn for_pool(rows: usize, pool_rows: usize) -> Recipe {
+    let steps = steps_for(knob("psteps", 3000.) as usize, rows.max(pool_rows));
+    Recipe { steps, rate: knob("prate", 3e-3), dropout: 0.1, shrinkage: 0.0, ..for_targets(rows) }
+}
+
+/// The median distance, in scaled units, from a labelled row to the nearest one of another class.
+/// Images have a wide gap and gain from heavy noise; a table of a few columns would be blurred by it.
+#[derive(Clone, Copy)]
+pub(super) struct Gap(f64);
+
+impl Gap {
+    pub fn measure(x: Table<'_>, labels: &Labels, scaler: &Scaler) -> Result<Self> {
+        let picked = Key(0).spread(CANDIDATES, x.rows());
+        let rows: Array2<f32> =
+            Pipeline::new(scaler, &[]).threads(1).encode(x.copy_rows(&picked).table())?;
+        let (step, class) =
+            (picked.len().div_ceil(QUERIES), |row: usize| labels.indices[picked[row]]);
+        let products = rows.slice_axis(Axis(0), Slice::new(0, None, step as isize)).dot(&rows.t());
+        let lengths = rows.map_axis(Axis(1), |row| row.dot(&row));
+        let nearest = |(query, products): (usize, ArrayView1<'_, f32>)| {
+            let others = (0..picked.len()).filter(|&other| class(other) != class(query));
+            others
+                .map(|other| lengths[query] + lengths[other] - 2.0 * products[other])
+                .reduce(f32::min)
+        };
+        let mut squares: Vec<f32> =
+            (0..).step_by(step).zip(products.rows()).filter_map(nearest).collect();
+        squares.sort_by(f32::total_cmp);
+        let gap =
+            squares.get(squares.len() / 2).map_or(0.0, |square| f64::from(square.max(0.0)).sqrt());
+        Ok(Self(gap))
+    }
+
+    /// The input noise of a classifier.
+    pub fn noise(self) -> Vec<Noise> {
+        // Masking with probability p adds a variance of p / (1 − p) to a cell of unit variance.
+        let variance = (knob("fmask", 0.035) * self.0).powi(2);
+        vec![
+            Noise::Gaussian((knob("fnoise", 0.05) * self.0).min(0.8)),
+            Noise::Masking((variance / (1.0 + variance)).min(0.3)),
+        ]
+    }
+
+    /// The longest perturbation of unlabelled rows.
+    pub fn reach(self) -> f64 {
+        knob("reach", 0.22) * self.0
+    }
+}
