@@ -99,6 +99,18 @@ pub enum Error {
     /// An eigenvector solver ran out of steps.
     #[error("{components} eigenvectors in {dimensions} dimensions did not converge")]
     NoConvergence { components: usize, dimensions: usize },
+
+    /// A file could not be read or written.
+    #[error("cannot {action} {}: {source}", path.display())]
+    Io { action: &'static str, path: std::path::PathBuf, source: std::io::Error },
+
+    /// A file, or without a `path` a slice of bytes, does not hold the model that was asked for.
+    #[cfg(feature = "files")]
+    #[error(
+        "cannot load {}: {fault}",
+        path.as_ref().map_or("the bytes".into(), |path| path.to_string_lossy())
+    )]
+    ModelFile { path: Option<std::path::PathBuf>, fault: crate::FileFault },
 }
 
 /// Refuses an option unless it is `valid`.

@@ -4,7 +4,11 @@ mod autoencoder;
 mod data;
 mod deep;
 mod denoising;
+#[cfg(any(feature = "files", feature = "onnx"))]
+mod disk;
 mod error;
+#[cfg(feature = "files")]
+mod files;
 mod finetune;
 mod imputer;
 mod kernels;
@@ -21,6 +25,8 @@ pub use data::{Chunks, Float, Scaling};
 pub use deep::DeepAutoencoder;
 pub use denoising::Denoising;
 pub use error::{Error, Result};
+#[cfg(feature = "files")]
+pub use files::FileFault;
 pub use finetune::{ClassWeights, Classifier, FineTuner, Regressor};
 pub use imputer::{Imputer, ImputerModel};
 pub use kernels::{Activation, instruction_set};

@@ -95,7 +95,7 @@ impl Scaler {
             let missing =
                 with_view!(x, x => x.fold(0, |count, cell| count + usize::from(cell.is_nan())));
             let count = |row| out.row(row).iter().filter(|cell| !cell.is_finite()).count();
-            if missing == (0..out.rows()).map(count).sum() {
+            if missing == (0..out.rows()).map(count).sum::<usize>() {
                 return Ok(());
             }
         }

@@ -2,6 +2,8 @@
 
 mod chunks;
 mod conformance;
+#[cfg(all(feature = "files", feature = "pca"))]
+mod files;
 mod gradients;
 mod lecture;
 mod memory;
@@ -12,3 +14,5 @@ mod pca;
 mod refusals;
 mod support;
 mod threads;
+#[cfg(all(feature = "files", feature = "pca"))]
+mod zoo;

@@ -1,0 +1,186 @@
+//! What each type of network stores, and what must hold when it is read.
+
+use serde::{Deserialize, Serialize};
+
+use super::Stored;
+use super::container::{Reader, Writer};
+use super::fault::{FileFault, require};
+use super::parts::{Network, NetworkSettings, ScalerSettings, read_bounds};
+use crate::{AutoencoderModel, Classifier, ImputerModel, OutlierModel, Regressor, Stack};
+
+/// The settings of a model whose other parts are all tensors.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct PlainSettings {
+    network: NetworkSettings,
+}
+
+impl Stored for Stack {
+    const NAME: &str = "Stack";
+    type Settings = PlainSettings;
+
+    fn write(&self, file: &mut Writer) -> Self::Settings {
+        let network = NetworkSettings::write(file, &self.scaler, &self.layers, &self.history);
+        PlainSettings { network }
+    }
+
+    fn read(settings: Self::Settings, file: &mut Reader<'_>) -> Result<Self, FileFault> {
+        let Network { input, layers, history } = settings.network.read(file)?;
+        Ok(Self { scaler: input, layers, history })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct AutoencoderSettings {
+    network: NetworkSettings,
+    output: ScalerSettings,
+    code_depth: usize,
+    tied: bool,
+}
+
+impl Stored for AutoencoderModel {
+    const NAME: &str = "AutoencoderModel";
+    type Settings = AutoencoderSettings;
+
+    fn write(&self, file: &mut Writer) -> Self::Settings {
+        AutoencoderSettings {
+            network: NetworkSettings::write(file, &self.input, &self.layers, &self.history),
+            output: ScalerSettings::write(file, "output", &self.output),
+            code_depth: self.code_depth,
+            tied: self.tied,
+        }
+    }
+
+    fn read(settings: Self::Settings, file: &mut Reader<'_>) -> Result<Self, FileFault> {
+        let AutoencoderSettings { network, output, code_depth, tied } = settings;
+        let network = network.read(file)?;
+        network.require_reconstruction()?;
+        let output = output.read(file, "output", network.outputs())?;
+        let Network { input, layers, history } = network;
+        require(
+            (1..layers.len()).contains(&code_depth),
+            format_args!("a code_depth of {code_depth} does not split {} layers", layers.len()),
+        )?;
+        require(
+            !tied || layers.len() == 2 && layers[1].weights() == layers[0].weights().t(),
+            "it is tied, but the decoder is not the encoder transposed",
+        )?;
+        Ok(Self { input, layers, code_depth, tied, output, history })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ClassifierSettings {
+    network: NetworkSettings,
+    classes: Vec<usize>,
+}
+
+impl Stored for Classifier {
+    const NAME: &str = "Classifier";
+    type Settings = ClassifierSettings;
+
+    fn write(&self, file: &mut Writer) -> Self::Settings {
+        let network = NetworkSettings::write(file, &self.scaler, &self.layers, &self.history);
+        ClassifierSettings { network, classes: self.classes.clone() }
+    }
+
+    fn read(settings: Self::Settings, file: &mut Reader<'_>) -> Result<Self, FileFault> {
+        let (network, classes) = (settings.network.read(file)?, settings.classes);
+        network.require_linear_output()?;
+        require(
+            classes.len() == network.outputs().max(2),
+            format_args!("{} outputs cannot give {} classes", network.outputs(), classes.len()),
+        )?;
+        require(classes.is_sorted_by(|a, b| a < b), "the classes are not in rising order")?;
+        let Network { input, layers, history } = network;
+        Ok(Self { scaler: input, layers, classes, history })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct RegressorSettings {
+    network: NetworkSettings,
+    output: ScalerSettings,
+}
+
+impl Stored for Regressor {
+    const NAME: &str = "Regressor";
+    type Settings = RegressorSettings;
+
+    fn write(&self, file: &mut Writer) -> Self::Settings {
+        RegressorSettings {
+            network: NetworkSettings::write(file, &self.input, &self.layers, &self.history),
+            output: ScalerSettings::write(file, "output", &self.output),
+        }
+    }
+
+    fn read(settings: Self::Settings, file: &mut Reader<'_>) -> Result<Self, FileFault> {
+        let network = settings.network.read(file)?;
+        network.require_linear_output()?;
+        let output = settings.output.read(file, "output", network.outputs())?;
+        let Network { input, layers, history } = network;
+        Ok(Self { input, layers, output, history })
+    }
+}
+
+impl Stored for OutlierModel {
+    const NAME: &str = "OutlierModel";
+    type Settings = PlainSettings;
+
+    fn write(&self, file: &mut Writer) -> Self::Settings {
+        file.list("calibration", &self.calibration);
+        file.list("false_alarm_rate", self.rate.as_slice());
+        // It follows from those two, and is stored for programs that do not know how.
+        file.list("threshold", self.threshold().ok().as_slice());
+        let network = NetworkSettings::write(file, &self.scaler, &self.layers, &self.history);
+        PlainSettings { network }
+    }
+
+    fn read(settings: Self::Settings, file: &mut Reader<'_>) -> Result<Self, FileFault> {
+        let network = settings.network.read(file)?;
+        network.require_reconstruction()?;
+        let calibration = file.list("calibration")?;
+        require(
+            calibration.first().is_some_and(|&least| least >= 0.0) && calibration.is_sorted(),
+            "calibration is empty, negative or not in rising order",
+        )?;
+        let rate = match file.list("false_alarm_rate")?[..] {
+            [] => None,
+            [rate] if rate > 0.0 && rate < 1.0 => Some(rate),
+            _ => {
+                return Err(FileFault::invalid("false_alarm_rate is not a number between 0 and 1"));
+            }
+        };
+        let Network { input, layers, history } = network;
+        let model = Self { scaler: input, layers, calibration, rate, history };
+        require(
+            file.list("threshold")? == model.threshold().ok().as_slice(),
+            "the threshold does not follow from the calibration scores and the rate",
+        )?;
+        Ok(model)
+    }
+}
+
+impl Stored for ImputerModel {
+    const NAME: &str = "ImputerModel";
+    type Settings = PlainSettings;
+
+    fn write(&self, file: &mut Writer) -> Self::Settings {
+        file.list("range.low", &self.low);
+        file.list("range.high", &self.high);
+        let network = NetworkSettings::write(file, &self.scaler, &self.layers, &self.history);
+        PlainSettings { network }
+    }
+
+    fn read(settings: Self::Settings, file: &mut Reader<'_>) -> Result<Self, FileFault> {
+        let network = settings.network.read(file)?;
+        network.require_reconstruction()?;
+        require(network.input.allow_missing, "an imputer must allow missing cells")?;
+        let (low, high) = read_bounds(file, "range", network.outputs())?;
+        let Network { input, layers, history } = network;
+        Ok(Self { scaler: input, layers, low, high, history })
+    }
+}

@@ -1,0 +1,120 @@
+//! Saving and loading.
+
+mod faults;
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use layerwise::ndarray::{Array2, ArrayD};
+use layerwise::*;
+use ndarray_npy::NpzReader;
+
+use crate::support::*;
+use crate::zoo::{Model, specimens, with_model};
+
+const FIXTURES: [&str; 8] = [
+    "stack",
+    "autoencoder",
+    "autoencoder-deep",
+    "classifier",
+    "regressor",
+    "outlier",
+    "imputer",
+    "pca",
+];
+
+fn fixture_path(name: &str, ending: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/data/format-1/{name}.{ending}"))
+}
+
+fn fixture(name: &str) -> Vec<u8> {
+    fs::read(fixture_path(name, "safetensors")).unwrap()
+}
+
+/// The rows `x`, or one of a fixture's results for them.
+fn recorded(name: &str, array: &str) -> ArrayD<f64> {
+    let mut file = NpzReader::new(File::open(fixture_path(name, "npz")).unwrap()).unwrap();
+    file.by_name(array).unwrap()
+}
+
+fn recorded_rows(name: &str) -> Array2<f64> {
+    recorded(name, "x").into_dimensionality().unwrap()
+}
+
+fn stack() -> Stack {
+    Stack::from_bytes(&fixture("stack")).unwrap()
+}
+
+#[test]
+fn a_loaded_model_is_equal_and_gives_the_same_bits() {
+    for specimen in specimens() {
+        let (name, model, x) = (specimen.name, &specimen.model, &specimen.x);
+        let bytes = with_model!(model, model => model.to_bytes());
+        let unaligned = [&[0], &bytes[..]].concat();
+        let loaded = Model::from_bytes(name, &unaligned[1..]).unwrap();
+        assert_eq!(&loaded, model, "{name}");
+        assert_eq!(with_model!(&loaded, model => model.to_bytes()), bytes, "{name}");
+        assert_eq!(loaded.outputs(x).unwrap(), model.outputs(x).unwrap(), "{name}");
+        let single = x.mapv(|cell| cell as f32);
+        assert_eq!(loaded.outputs(&single).unwrap(), model.outputs(&single).unwrap(), "{name}");
+    }
+}
+
+#[test]
+fn files_of_format_1_give_their_recorded_results() {
+    for name in FIXTURES {
+        let model = Model::from_bytes(name, &fixture(name)).unwrap();
+        for (output, found) in model.outputs(&recorded_rows(name)).unwrap() {
+            let expected = recorded(name, output);
+            assert_eq!(found.shape(), expected.shape());
+            // Instruction sets round differently, by a small share of a column's size.
+            let sizes = expected.abs().mean_axis(ndarray::Axis(0)).unwrap();
+            let slack = (expected.abs() + sizes) * 1e-4 - (found - expected).abs();
+            assert!(slack.iter().all(|&slack| slack >= 0.0), "{name}: {output}");
+        }
+    }
+}
+
+#[test]
+fn saving_replaces_the_file_and_leaves_nothing_else() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("model");
+    fs::write(&path, "old").unwrap();
+    let old = File::open(&path).unwrap();
+    stack().save(&path).unwrap();
+    assert_eq!(Stack::load(&path).unwrap(), stack());
+    assert_eq!(std::io::read_to_string(old).unwrap(), "old", "it was not written in place");
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+}
+
+#[test]
+#[cfg(unix)]
+fn a_new_file_has_ordinary_permissions_and_an_old_one_keeps_its_own() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let folder = tempfile::tempdir().unwrap();
+    let (path, ordinary) = (folder.path().join("model"), folder.path().join("ordinary"));
+    let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
+    fs::write(&ordinary, "").unwrap();
+    stack().save(&path).unwrap();
+    assert_eq!(mode(&path), mode(&ordinary));
+    fs::set_permissions(&path, fs::Permissions::from_mode(0o640)).unwrap();
+    stack().save(&path).unwrap();
+    assert_eq!(mode(&path), 0o640);
+}
+
+#[test]
+fn errors_name_the_path_and_the_cause() {
+    let folder = tempfile::tempdir().unwrap();
+    let (absent, taken) = (folder.path().join("absent/model"), folder.path().join("taken"));
+    for result in [stack().save(&absent), Stack::load(&absent).map(drop)] {
+        let Err(Error::Io { path, source, .. }) = result else { panic!("{result:?}") };
+        assert_eq!((&path, source.kind()), (&absent, std::io::ErrorKind::NotFound));
+    }
+    fs::create_dir(&taken).unwrap();
+    assert!(refusal(stack().save(&taken)).ends_with("taken: it is not a regular file"));
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1, "the draft was removed");
+
+    let message = refusal(Classifier::load(fixture_path("stack", "safetensors")));
+    assert!(message.ends_with("stack.safetensors: it holds a model of type Stack, not Classifier"));
+}
