@@ -13,6 +13,8 @@ mod finetune;
 mod imputer;
 mod kernels;
 mod network;
+#[cfg(feature = "onnx")]
+mod onnx;
 mod outliers;
 #[cfg(feature = "pca")]
 mod pca;

@@ -1,7 +1,7 @@
 //! Imputation: a denoising autoencoder that fills the gaps in a row, and then improves on its own
 //! guesses, pass after pass.
 
-mod model;
+pub(crate) mod model;
 
 use ndarray::ArrayRef2;
 

@@ -2,6 +2,8 @@
 
 mod chunks;
 mod conformance;
+#[cfg(all(feature = "files", feature = "onnx", feature = "pca"))]
+mod exports;
 #[cfg(all(feature = "files", feature = "pca"))]
 mod files;
 mod gradients;

@@ -1,0 +1,100 @@
+"""Checks exported models against ONNX Runtime and Python's safetensors.
+
+Usage: check_exports.py FOLDER, where the test `exports::every_model_is_exported` wrote them.
+"""
+
+import json
+import sys
+import zlib
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+from numpy.typing import NDArray
+from safetensors import safe_open
+
+TOLERANCE = 1e-4
+MODELS = {
+    "AutoencoderModel",
+    "Classifier",
+    "ImputerModel",
+    "OutlierModel",
+    "PcaModel",
+    "Regressor",
+    "Stack",
+}
+EXACT_OUTPUTS = {"labels": "int64", "flags": "bool"}
+ACTIVATIONS = {
+    "tanh": np.tanh,
+    "linear": lambda sums: sums,
+    "logistic": lambda sums: 1 / (1 + np.exp(-sums)),
+    "relu": lambda sums: np.maximum(sums, 0),
+}
+
+Array = NDArray[np.float64]
+
+
+def difference(found: Array, expected: Array, rows: slice = slice(None)) -> float:
+    """The largest difference, relative to the value or, near 0, to its column's median size."""
+    assert found.shape == expected[rows].shape, f"the shape is {found.shape}"
+    size = np.maximum(np.abs(expected[rows]), np.median(np.abs(expected), axis=0))
+    # A unit that is mostly 0 has no size of its own.
+    size = np.where(size > 0, size, 1.0)
+    worst = float(np.max(np.abs(found - expected[rows]) / size, initial=0.0))
+    assert worst <= TOLERANCE, f"the results differ by {worst:.1e}"
+    return worst
+
+
+def check_onnx(path: Path, cells: str) -> float:
+    """Runs a graph on all rows, one row and no rows, and returns the largest difference."""
+    onnx.checker.check_model(path, full_check=True)
+    runtime = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    expected = dict(np.load(path.with_suffix(".npz")))
+    x = expected.pop("x").astype(cells)
+    assert [output.name for output in runtime.get_outputs()] == list(expected)
+
+    worst = 0.0
+    for rows in (slice(None), slice(1, 2), slice(0)):
+        for name, found in zip(expected, runtime.run(None, {"x": x[rows]}), strict=True):
+            assert found.dtype == EXACT_OUTPUTS.get(name, cells), f"{name} is {found.dtype}"
+            worst = max(worst, difference(found.astype(np.float64), expected[name], rows))
+    return worst
+
+
+def check_safetensors(path: Path) -> str:
+    """Reads a file as docs/files.md describes it, and returns its type of model."""
+    with safe_open(path, framework="numpy") as file:
+        description = json.loads(file.metadata()["layerwise"])
+        tensors = {name: file.get_tensor(name) for name in file.keys()}
+    assert description["format"] == 1
+    assert tensors["checksum"].view("<u4")[0] == zlib.crc32(path.read_bytes()[:-4])
+
+    if description["model"] == "Stack":
+        expected = np.load(path.with_suffix(".float64.npz"))
+        centred = expected["x"].clip(tensors["input.low"], tensors["input.high"])
+        centred -= tensors["input.centre"]
+        spread = tensors["input.spread"]
+        codes = np.nan_to_num(centred / np.where(spread > 0, spread, np.inf))
+        for i, activation in enumerate(description["settings"]["network"]["activations"]):
+            sums = codes @ tensors[f"layers.{i}.weight"].T + tensors[f"layers.{i}.bias"]
+            codes = ACTIVATIONS[activation](sums)
+        difference(codes, expected["codes"])
+    return str(description["model"])
+
+
+def main(folder: Path) -> None:
+    models = set()
+    for path in sorted(folder.glob("*.safetensors")):
+        print(f"{path.stem:24}", end="", flush=True)
+        models.add(check_safetensors(path))
+        for cells in ("float32", "float64"):
+            print(f"  {cells} {check_onnx(path.with_suffix(f'.{cells}.onnx'), cells):.1e}", end="")
+        print()
+    assert models == MODELS, f"no file of {MODELS - models}"
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    main(Path(sys.argv[1]))

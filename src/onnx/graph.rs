@@ -1,0 +1,147 @@
+//! A graph under construction.
+
+use ndarray::{ArrayRef, Dimension, aview1};
+use prost::Message;
+
+use super::proto::{self, Attribute, Node, Tensor, ValueInfo};
+use crate::Result;
+use crate::error::check_option;
+
+/// Those of ONNX 1.12: no later operator is needed, and older runtimes can read them.
+const IR_VERSION: i64 = 8;
+const OPSET: i64 = 17;
+
+/// ONNX's numbers for element types.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Type {
+    Float = 1,
+    Int64 = 7,
+    Bool = 9,
+    Double = 11,
+}
+
+/// A number type that constants can have.
+pub(super) trait Element: Copy {
+    const TYPE: Type;
+    fn to_bytes(self) -> impl IntoIterator<Item = u8>;
+}
+
+macro_rules! elements {
+    ($($number:ty: $name:ident),*) => {$(
+        impl Element for $number {
+            const TYPE: Type = Type::$name;
+            fn to_bytes(self) -> impl IntoIterator<Item = u8> {
+                self.to_le_bytes()
+            }
+        }
+    )*};
+}
+elements!(f32: Float, f64: Double, i64: Int64);
+
+/// A constant, or the result of a node.
+#[derive(Clone, Copy)]
+pub(super) struct Value(usize);
+
+pub(super) struct Graph {
+    proto: proto::Graph,
+    /// The name of each [`Value`].
+    names: Vec<String>,
+    /// The type of the caller's rows and results.
+    pub cells: Type,
+}
+
+impl Graph {
+    pub fn new(name: &str, cells: Type) -> Self {
+        let proto = proto::Graph { name: name.into(), ..Default::default() };
+        Self { proto, names: Vec::new(), cells }
+    }
+
+    /// Declares the input, and returns it as `f64`.
+    pub fn input(&mut self, columns: usize) -> Value {
+        self.proto.inputs.push(ValueInfo::rows("x", self.cells as i32, Some(columns)));
+        let x = self.named("x".into());
+        self.cast(x, Type::Double)
+    }
+
+    /// Declares an output of the caller's type. Without a `width` it has one number for each row.
+    pub fn output(&mut self, name: &str, value: Value, width: Option<usize>) {
+        self.output_as(self.cells, name, value, width);
+    }
+
+    pub fn output_as(&mut self, cells: Type, name: &str, value: Value, width: Option<usize>) {
+        self.proto.outputs.push(ValueInfo::rows(name, cells as i32, width));
+        self.node(name.into(), "Cast", &[value], &[("to", cells as i64)]);
+    }
+
+    pub fn array<T: Element, D: Dimension>(&mut self, values: &ArrayRef<T, D>) -> Value {
+        let name = format!("constant_{}", self.names.len());
+        self.proto.initializers.push(Tensor {
+            dims: values.shape().iter().map(|&size| size as i64).collect(),
+            data_type: T::TYPE as i32,
+            name: name.clone(),
+            raw_data: values.iter().flat_map(|value| value.to_bytes()).collect(),
+        });
+        self.named(name)
+    }
+
+    pub fn list<T: Element>(&mut self, values: &[T]) -> Value {
+        self.array(&aview1(values))
+    }
+
+    pub fn apply(&mut self, operator: &str, inputs: &[Value]) -> Value {
+        self.apply_with(operator, inputs, &[])
+    }
+
+    pub fn apply_with(
+        &mut self,
+        operator: &str,
+        inputs: &[Value],
+        attributes: &[(&str, i64)],
+    ) -> Value {
+        self.node(format!("{operator}_{}", self.names.len()), operator, inputs, attributes)
+    }
+
+    /// Applies an operator to `rows` and a constant for each column, or one for all of them.
+    pub fn by_column<T: Element>(&mut self, operator: &str, rows: Value, values: &[T]) -> Value {
+        let values = self.list(values);
+        self.apply(operator, &[rows, values])
+    }
+
+    pub fn cast(&mut self, value: Value, to: Type) -> Value {
+        self.apply_with("Cast", &[value], &[("to", to as i64)])
+    }
+
+    pub fn into_bytes(self) -> Result<Vec<u8>> {
+        let model = proto::Model {
+            ir_version: IR_VERSION,
+            producer_name: env!("CARGO_PKG_NAME").into(),
+            producer_version: env!("CARGO_PKG_VERSION").into(),
+            graph: self.proto,
+            opset_import: proto::OperatorSet { version: OPSET },
+        };
+        let size = model.encoded_len();
+        check_option(size < 1 << 31, "the ONNX graph's size in bytes", size as f64, "under 2 GiB")?;
+        Ok(model.encode_to_vec())
+    }
+
+    fn node(
+        &mut self,
+        output: String,
+        operator: &str,
+        inputs: &[Value],
+        attributes: &[(&str, i64)],
+    ) -> Value {
+        self.proto.nodes.push(Node {
+            inputs: inputs.iter().map(|input| self.names[input.0].clone()).collect(),
+            output: output.clone(),
+            op_type: operator.into(),
+            attributes: attributes.iter().map(|&(name, i)| Attribute::integer(name, i)).collect(),
+        });
+        self.named(output)
+    }
+
+    fn named(&mut self, name: String) -> Value {
+        self.names.push(name);
+        Value(self.names.len() - 1)
+    }
+}
