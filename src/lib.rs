@@ -19,6 +19,8 @@ mod outliers;
 #[cfg(feature = "pca")]
 mod pca;
 mod pretrain;
+#[cfg(feature = "progress")]
+mod progress;
 mod summary;
 mod training;
 
