@@ -18,6 +18,8 @@ mod onnx;
 mod outliers;
 #[cfg(feature = "pca")]
 mod pca;
+#[cfg(feature = "plot")]
+pub mod plot;
 mod pretrain;
 #[cfg(feature = "progress")]
 mod progress;

@@ -13,6 +13,8 @@ mod options;
 mod ordinary_data;
 #[cfg(feature = "pca")]
 mod pca;
+#[cfg(feature = "plot")]
+mod plot;
 mod refusals;
 mod support;
 mod threads;

@@ -1,0 +1,151 @@
+//! Sheets of small grey images.
+//!
+//! Plotters would spend a rectangle of 80 bytes on each pixel. Here each grey is one path, of
+//! about 7 bytes for each run of pixels.
+
+use ndarray::{Array1, ArrayRef2};
+
+use super::{check_values, extremes, printable};
+use crate::error::check_shape;
+use crate::{Float, Result};
+
+const GREYS: usize = 32;
+/// The width that a sheet is enlarged towards, by a whole factor so that pixels stay sharp.
+const SHEET_WIDTH: usize = 720;
+const MOST_ZOOM: usize = 16;
+const TITLE_HEIGHT: usize = 36;
+const PAIRS_ACROSS: usize = 12;
+/// The extra pixels between one line of pairs and the next.
+const PAIR_GAP: usize = 4;
+
+/// A tile for each column of `weights`, `pixels × units`, as [`Layer::weights`](crate::Layer::weights)
+/// gives them. `shape` is an image's height and width. In each tile 0 is mid-grey, and the largest
+/// weight is black if positive or white if negative.
+///
+/// # Errors
+/// If `weights` is empty, does not have a row for each pixel, or has a value that cannot be drawn.
+pub fn weight_tiles<T: Float>(
+    weights: &ArrayRef2<T>,
+    shape: (usize, usize),
+    title: &str,
+) -> Result<String> {
+    check_shape("rows of weights, one for each pixel", pixels(shape), weights.nrows())?;
+    check_values("the weights", weights)?;
+    let across = weights.ncols().min((2 * weights.ncols()).isqrt().next_multiple_of(4));
+    let mut sheet = Sheet::new(shape);
+    for (unit, weights) in weights.columns().into_iter().enumerate() {
+        let weights = weights.mapv(T::widen);
+        let largest = extremes(weights.abs()).1;
+        sheet.draw(sheet.corner(unit / across, unit % across), &weights, (-largest, largest));
+    }
+    Ok(sheet.into_svg(title))
+}
+
+/// Each of `rows`, `n × pixels`, above the same row of `reconstructed`. `shape` is an image's height
+/// and width. The lowest value in `rows` is white, and the highest is black.
+///
+/// # Errors
+/// If there are no rows, the shapes disagree, or a value cannot be drawn.
+pub fn reconstructions<T: Float>(
+    rows: &ArrayRef2<T>,
+    reconstructed: &ArrayRef2<T>,
+    shape: (usize, usize),
+    title: &str,
+) -> Result<String> {
+    check_shape("reconstructed rows", rows.nrows(), reconstructed.nrows())?;
+    let range = extremes(rows.iter().map(|cell| cell.widen()));
+    let mut sheet = Sheet::new(shape);
+    let halves = [("the rows", rows), ("the reconstructions", reconstructed)];
+    for (half, (what, images)) in halves.into_iter().enumerate() {
+        check_shape("columns, one for each pixel", pixels(shape), images.ncols())?;
+        check_values(what, images)?;
+        for (row, image) in images.rows().into_iter().enumerate() {
+            let line = row / PAIRS_ACROSS;
+            let (top, left) = sheet.corner(2 * line + half, row % PAIRS_ACROSS);
+            sheet.draw((top + line * PAIR_GAP, left), &image.mapv(T::widen), range);
+        }
+    }
+    Ok(sheet.into_svg(title))
+}
+
+fn pixels((height, width): (usize, usize)) -> usize {
+    height.saturating_mul(width)
+}
+
+/// Pixels of one grey, side by side.
+#[derive(Clone, Copy)]
+struct Run {
+    x: usize,
+    y: usize,
+    length: usize,
+}
+
+/// A grid of tiles, a pixel apart.
+struct Sheet {
+    tile: (usize, usize),
+    height: usize,
+    width: usize,
+    /// From white to black.
+    runs: [Vec<Run>; GREYS],
+}
+
+impl Sheet {
+    fn new(tile: (usize, usize)) -> Self {
+        Self { tile, height: 0, width: 0, runs: Default::default() }
+    }
+
+    /// The top and left of a place in the grid.
+    fn corner(&self, row: usize, column: usize) -> (usize, usize) {
+        (1 + row * (self.tile.0 + 1), 1 + column * (self.tile.1 + 1))
+    }
+
+    /// Draws `image` from a corner, with `low` white and `high` black.
+    fn draw(&mut self, (top, left): (usize, usize), image: &Array1<f64>, (low, high): (f64, f64)) {
+        let (height, width) = self.tile;
+        self.height = self.height.max(top + height + 1);
+        self.width = self.width.max(left + width + 1);
+
+        let darkness = |value: f64| if low < high { (value - low) / (high - low) } else { 0.5 };
+        let grey = |&value: &f64| ((darkness(value) * GREYS as f64) as usize).min(GREYS - 1);
+        let greys: Vec<usize> = image.iter().map(grey).collect();
+        for (y, line) in (top..).zip(greys.chunks(width)) {
+            let mut x = left;
+            for run in line.chunk_by(usize::eq) {
+                self.runs[run[0]].push(Run { x, y, length: run.len() });
+                x += run.len();
+            }
+        }
+    }
+
+    fn into_svg(self, title: &str) -> String {
+        let zoom = (SHEET_WIDTH / self.width).clamp(1, MOST_ZOOM);
+        let (width, height) = (self.width * zoom, self.height * zoom + TITLE_HEIGHT);
+        let title =
+            printable(title).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+        let paths: String = self.runs.iter().enumerate().map(path).collect();
+        format!(
+            r##"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}">
+<rect width="{width}" height="{height}" fill="#fff"/>
+<text x="{middle}" y="24" text-anchor="middle" font-family="sans-serif" font-size="18">{title}</text>
+<g transform="translate(0 {TITLE_HEIGHT}) scale({zoom}) translate(0 .5)" fill="none" shape-rendering="crispEdges">
+{paths}</g>
+</svg>
+"##,
+            middle = width / 2
+        )
+    }
+}
+
+/// Strokes the runs of one grey, moving to each from the end of the last.
+fn path((grey, runs): (usize, &Vec<Run>)) -> String {
+    let mut pen = (0, 0);
+    let stroke = |&Run { x, y, length }: &Run| {
+        let (right, down) = (x as isize - pen.0, y as isize - pen.1);
+        pen = ((x + length) as isize, y as isize);
+        format!("m{right} {down}h{length}")
+    };
+    let strokes: String = runs.iter().map(stroke).collect();
+    // Just short of white, so that a blank tile shows against the page.
+    let level = 245 - 245 * grey / (GREYS - 1);
+    format!("<path stroke=\"rgb({level},{level},{level})\" d=\"M0 0{strokes}\"/>\n")
+}
