@@ -23,6 +23,7 @@ pub mod plot;
 mod pretrain;
 #[cfg(feature = "progress")]
 mod progress;
+mod selection;
 mod summary;
 mod training;
 
@@ -40,6 +41,7 @@ pub use ndarray;
 pub use network::{Layer, MAX_WEIGHTS};
 pub use outliers::{Blame, OutlierDetector, OutlierModel};
 pub use pretrain::{Pretrainer, Stack};
+pub use selection::{WidthChoice, WidthSearch};
 pub use training::{Epoch, History, Noise, Optimizer, Precision, Schedule, Stage, Stop, Training};
 
 #[inline(always)]

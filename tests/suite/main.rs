@@ -16,6 +16,7 @@ mod pca;
 #[cfg(feature = "plot")]
 mod plot;
 mod refusals;
+mod selection;
 mod support;
 mod threads;
 #[cfg(all(feature = "files", feature = "pca"))]
