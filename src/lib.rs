@@ -4,15 +4,26 @@ mod autoencoder;
 mod data;
 mod deep;
 mod denoising;
+#[cfg(any(feature = "files", feature = "onnx"))]
+mod disk;
 mod error;
+#[cfg(feature = "files")]
+mod files;
 mod finetune;
 mod imputer;
 mod kernels;
 mod network;
+#[cfg(feature = "onnx")]
+mod onnx;
 mod outliers;
 #[cfg(feature = "pca")]
 mod pca;
+#[cfg(feature = "plot")]
+pub mod plot;
 mod pretrain;
+#[cfg(feature = "progress")]
+mod progress;
+mod selection;
 mod summary;
 mod training;
 
@@ -21,6 +32,8 @@ pub use data::{Chunks, Float, Scaling};
 pub use deep::DeepAutoencoder;
 pub use denoising::Denoising;
 pub use error::{Error, Result};
+#[cfg(feature = "files")]
+pub use files::FileFault;
 pub use finetune::{ClassWeights, Classifier, FineTuner, Regressor};
 pub use imputer::{Imputer, ImputerModel};
 pub use kernels::{Activation, instruction_set};
@@ -28,6 +41,7 @@ pub use ndarray;
 pub use network::{Layer, MAX_WEIGHTS};
 pub use outliers::{Blame, OutlierDetector, OutlierModel};
 pub use pretrain::{Pretrainer, Stack};
+pub use selection::{WidthChoice, WidthSearch};
 pub use training::{Epoch, History, Noise, Optimizer, Precision, Schedule, Stage, Stop, Training};
 
 #[inline(always)]

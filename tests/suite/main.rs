@@ -2,6 +2,10 @@
 
 mod chunks;
 mod conformance;
+#[cfg(all(feature = "files", feature = "onnx", feature = "pca"))]
+mod exports;
+#[cfg(all(feature = "files", feature = "pca"))]
+mod files;
 mod gradients;
 mod lecture;
 mod memory;
@@ -9,6 +13,11 @@ mod options;
 mod ordinary_data;
 #[cfg(feature = "pca")]
 mod pca;
+#[cfg(feature = "plot")]
+mod plot;
 mod refusals;
+mod selection;
 mod support;
 mod threads;
+#[cfg(all(feature = "files", feature = "pca"))]
+mod zoo;
