@@ -2,14 +2,12 @@
 //!
 //! `cargo run --release --features plot --example plots -- OUTPUT_FOLDER [USPS_FOLDER]`
 
-#[allow(dead_code)]
-#[path = "common/datasets.rs"]
-mod datasets;
+mod common;
 
 use std::path::PathBuf;
 use std::{env, fs};
 
-use datasets::Outcome;
+use common::Outcome;
 use layerwise::ndarray::{Array2, s};
 use layerwise::{
     Activation, Autoencoder, DeepAutoencoder, Denoising, Noise, Pca, Scaling, Training, plot,
@@ -20,7 +18,7 @@ const SHAPE: (usize, usize) = (16, 16);
 fn main() -> Outcome {
     let mut arguments = env::args_os().skip(1).map(PathBuf::from);
     let folder = arguments.next().ok_or("usage: plots OUTPUT_FOLDER [USPS_FOLDER]")?;
-    let (train, test) = datasets::digits(arguments.next())?;
+    let (train, test) = common::digits(arguments.next())?;
     fs::create_dir_all(&folder)?;
     let save = |name: &str, svg: String| fs::write(folder.join(name), svg);
 

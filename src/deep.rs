@@ -64,7 +64,8 @@ impl DeepAutoencoder {
         Self { bounds: Some((low, high)), ..self }
     }
 
-    /// Corrupts the input of every stage.
+    /// Corrupts the input of every stage. By default only fine-tuning has noise: Gaussian, of deviation
+    /// 0.035 √columns and at most 0.3. `Noise::Gaussian(0.0)` turns that off.
     pub fn noise(self, noise: Noise) -> Self {
         Self { noise: Some(noise), ..self }
     }
@@ -121,7 +122,7 @@ impl DeepAutoencoder {
                 stage: Stage::Whole,
                 layers,
                 tied: false,
-                noise: self.noise.as_slice(),
+                noise: &[self.noise.unwrap_or(default_noise(columns))],
                 output: &output,
                 recipe,
                 key,
@@ -172,13 +173,18 @@ impl DeepAutoencoder {
     }
 }
 
+/// A deep network soon memorises its rows. Many columns average noise out, and so can bear more.
+fn default_noise(columns: usize) -> Noise {
+    Noise::Gaussian((0.035 * (columns as f64).sqrt()).min(knob("dnoise", 0.3)))
+}
+
 /// The defaults for the unrolled network.
 fn fine_tuning(rows: usize) -> Recipe {
     let layer = reconstruction::recipe(rows);
     Recipe {
         steps: (knob("dsteps", 3.0) * layer.steps as f64) as usize,
-        rate: knob("drate", 3e-3),
-        shrinkage: knob("shrink", 0.0),
+        rate: knob("drate", 5e-3),
+        shrinkage: knob("shrink", 0.1),
         ..layer
     }
 }

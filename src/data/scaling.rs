@@ -91,7 +91,9 @@ impl Scaling {
         let mut rule = rough.affine().clone();
         for (i, column) in survey.columns.iter().enumerate() {
             rule.centre[i] += column.mean * rule.spread[i];
-            rule.spread[i] *= column.variance.sqrt().max(least) * common;
+            let spread = rule.spread[i] * column.variance.sqrt().max(least) * common;
+            // Too small a spread has no reciprocal, and its column is as good as constant.
+            rule.spread[i] = if spread.is_normal() { spread } else { 0.0 };
         }
         Scaler::new(rule.low, rule.high, rule.centre, rule.spread)
     }

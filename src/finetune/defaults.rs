@@ -72,6 +72,6 @@ impl Gap {
 
     /// The longest perturbation of unlabelled rows.
     pub fn reach(self) -> f64 {
-        knob("reach", 0.22) * self.0
+        knob("reach", 0.35) * self.0
     }
 }

@@ -75,7 +75,8 @@ impl Imputer {
         let ranges = model::scaled_ranges(&inputs.scaler, &low, &high);
         let network = Network { output: Output::like(&inputs, Activation::Linear), ranges, hidden };
 
-        let caution = if (FEWEST_FOR_TRIALS..FEWEST_FOR_BOLD.max(10 * columns)).contains(&rows) {
+        let is_small = (FEWEST_FOR_TRIALS..FEWEST_FOR_BOLD.max(10 * columns)).contains(&rows);
+ let caution = if is_small && training.chooses_its_budget() {
             network.best_caution(&mut inputs, training)?
         } else {
             BOLD
@@ -98,7 +99,8 @@ const BOLD: Caution = Caution { activation: Activation::Relu, dropout: 0.0, nois
 /// Best on few and noisy rows, where the bold network learns the noise and overshoots.
 const WARY: Caution = Caution { activation: Activation::Tanh, dropout: 0.4, noise: 0.4 };
 
-/// Between these numbers of rows, a trial on held-out rows decides between the two.
+/// Between these numbers of rows, a trial on held-out rows decides between the two, unless the
+/// caller has fixed the epochs.
 const FEWEST_FOR_TRIALS: usize = 10;
 const FEWEST_FOR_BOLD: usize = 4000;
 

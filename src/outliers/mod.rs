@@ -83,7 +83,8 @@ impl OutlierDetector {
         order.shuffle(training.key().child(2));
         let rows: Vec<usize> = order.training().iter().map(|&row| row as usize).collect();
         let (held_out, rest) = rows.split_at(self.calibration_rows(x.rows()));
-        let kept = without_the_strangest(&all, x, rest)?;
+        let mut kept = without_the_strangest(&all, x, rest)?;
+ cover_every_column(&mut kept, x);
         let mut typical = Selection { x, rows: &kept };
         let mut inputs = self.setup.prepare(Rows::Chunks(&mut typical), x.columns(), None)?;
         inputs.scaler = with_units_for_constants(&inputs.scaler, &all.scaler);
@@ -140,6 +141,16 @@ fn without_the_strangest(all: &Inputs<'_>, x: Table<'_>, rows: &[usize]) -> Resu
         .collect();
     kept.sort_unstable();
     Ok(kept)
+}
+
+/// Adds a row for any column whose few values were all held out or dropped.
+fn cover_every_column(rows: &mut Vec<usize>, x: Table<'_>) {
+    for column in 0..x.columns() {
+        let has_value = |row: &usize| !x.get(*row, column).is_nan();
+        if !rows.iter().any(has_value) {
+            rows.extend((0..x.rows()).find(has_value));
+        }
+    }
 }
 
 /// A column that is constant in the typical rows has no unit to measure a new value in. It gets its

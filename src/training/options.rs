@@ -204,6 +204,8 @@ impl Training {
         Self { seed: self.seed, threads: self.threads, ..Self::new() }
     }
 
+    pub(crate) fn chooses_its_budget(&self) -> bool { self.epochs.is_none() }
+
     pub(crate) fn is_mixed(&self) -> bool {
         self.precision == Some(Precision::Mixed)
     }
@@ -235,7 +237,7 @@ impl Training {
         };
         Settings {
             epochs: self.epochs.unwrap_or(budget),
-            ends_on_plateau: self.epochs.is_none() && recipe.ends_on_plateau,
+            ends_on_plateau: self.chooses_its_budget() && recipe.ends_on_plateau,
             batch_size,
             optimizer: self
                 .optimizer

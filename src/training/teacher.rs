@@ -28,28 +28,30 @@ pub(super) struct Teacher<'a> {
     /// Each class's share of the recent predictions, and of those made from the labels alone.
     recent: Vec<f32>,
     first: Vec<f32>,
-    boosts: Vec<f32>,
+    boosts: Vec<f32>, longest: f32,
 }
 
 impl<'a> Teacher<'a> {
     pub fn new(pool: &'a Pool<'a>) -> Self {
         let [recent, first, boosts] = [(); 3].map(|()| pool.shares.clone());
-        Self { pool, reach: pool.reach, recent, first, boosts }
+        Self { pool, reach: pool.reach, recent, first, boosts, longest: pool.reach }
     }
 
     /// Writes each row's target: its clean prediction squared, which sharpens it, and steered toward
     /// the classes that are getting too few rows.
     pub fn set_targets(&mut self, mut targets: ViewMut<'_>, guesses: View<'_>, progress: f64) {
-        let (rows, weight) = (guesses.rows(), ((progress - START) / RAMP).clamp(0.0, 1.0) as f32);
+        let (rows, weight) = (guesses.rows(), ((progress - knob("start", 0.06)) / RAMP).clamp(0.0, 1.0) as f32);
         for (class, recent) in self.recent.iter_mut().enumerate() {
             let share = (0..rows).map(|row| guesses.row(row)[class]).sum::<f32>() / rows as f32;
             *recent += FORGETTING * (share - *recent);
         }
         if weight == 0.0 {
-            self.first.copy_from_slice(&self.recent);
+            self.first.iter_mut().for_each(|share| *share *= 1.0 - FORGETTING);
+            (0..rows).for_each(|row| self.first[best_class(guesses.row(row))] += FORGETTING / rows as f32);
         }
+        self.longest = self.pool.reach * (knob("r0", 0.55) + (1.0 - knob("r0", 0.55)) * (progress / 0.7).min(1.0)) as f32;
         self.steer(progress);
-        let weight = weight * (self.reach / self.pool.reach).powf(knob("trust", 2.0) as f32);
+        let weight = weight * (self.reach / self.longest).min(1.0).powf(knob("trust", 2.0) as f32);
         for row in 0..rows {
             let targets = targets.row_mut(row);
             for ((target, guess), boost) in
@@ -72,7 +74,7 @@ impl<'a> Teacher<'a> {
         for ((boost, &recent), (&labelled, &first)) in
             self.boosts.iter_mut().zip(&self.recent).zip(estimates())
         {
-            let slack = if progress < knob("fade", 0.4) { 1.0 } else { knob("slack", 1.5) as f32 };
+            let slack = if agree && progress < knob("fade", 0.4) { 1.0 } else { knob("slack", 1.5) as f32 };
             let first = if agree && progress < knob("fade", 0.4) { labelled } else { first };
             let goal = recent.max(labelled.min(first) / slack).min(labelled.max(first) * slack);
             *boost = ((goal + 1e-4) / (recent + 1e-4)).powi(STEERING);
@@ -84,6 +86,6 @@ impl<'a> Teacher<'a> {
         let is_flipped = |&row: &usize| best_class(guesses.row(row)) != best_class(scores.row(row));
         let flips = (0..guesses.rows()).filter(is_flipped).count() as f32 / guesses.rows() as f32;
         self.reach = (self.reach * (1.0 + 0.1 * (knob("flip", FLIPS.into()) as f32 - flips)))
-            .clamp(self.pool.reach / 100.0, self.pool.reach);
+            .clamp(self.pool.reach / 100.0, self.longest);
     }
 }

@@ -29,6 +29,11 @@ fn verbs<T: Float>(x: ArrayView2<'_, T>, hidden: usize) -> Result<Vec<Verb<T>>> 
     add!(classifier, x => classifier.probabilities(x), Ok(classifier.predict(x)?.mapv(|label| T::from(label).unwrap()).insert_axis(Axis(1))));
     add!(regressor, x => regressor.predict(x));
     add!(model, x => model.encode(x), model.reconstruct(x), model.column_errors(x), Ok(model.errors(x)?.insert_axis(Axis(1))));
+    let detector = OutlierDetector::new().hidden(hidden).training(training.clone()).fit(&x)?;
+    add!(detector, x => Ok(detector.scores(x)?.insert_axis(Axis(1))), Ok(detector.p_values(x)?.insert_axis(Axis(1))));
+    let imputer = Imputer::new().hidden(hidden).training(training).fit(&x)?;
+    let hide_first = |x: &ArrayRef2<T>| Array2::from_shape_fn(x.dim(), |at| if at.1 == 0 && x[at].is_finite() { T::nan() } else { x[at] });
+    add!(imputer, x => imputer.impute(&hide_first(x)));
     #[cfg(feature = "pca")]
     {
         let pca = Pca::new(1).fit(&x)?;

@@ -6,7 +6,10 @@ mod conformance;
 mod exports;
 #[cfg(all(feature = "files", feature = "pca"))]
 mod files;
+mod few_labels;
 mod gradients;
+mod imputer;
+mod outliers;
 mod lecture;
 mod memory;
 mod options;

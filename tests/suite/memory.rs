@@ -86,6 +86,9 @@ fn one_row_needs_no_allocation() -> Result<()> {
     };
     assert_eq!(all()?, classifier.predict(&x)?[7]);
     assert_eq!(peak(|| all().unwrap()), 0);
+    let detector = OutlierDetector::new().training(epochs(1)).fit(&x)?;
+    assert_eq!(detector.score_row(&row)?, detector.scores(&x)?[7]);
+    assert_eq!(peak(|| detector.score_row(&row).unwrap()), 0);
     assert!(peak(|| stack.encode(&x)) > 0, "the counter works");
 
     let batches = [

@@ -175,6 +175,22 @@ fn sorted_rare_and_oddly_numbered_classes_are_learned() -> Result<()> {
 }
 
 #[test]
+fn a_symmetric_checkerboard_is_learned() -> Result<()> {
+    let x = Array2::from_shape_fn((1600, 2), |(row, column)| [row / 40, row % 40][column] as f64);
+    let labels = x.map_axis(Axis(1), |row| (row[0] as usize / 10 + row[1] as usize / 10) % 2);
+    let classifier = FineTuner::new(&Pretrainer::new(&[2, 64, 32]).fit(&x)?).classify(&x, &labels)?;
+    assert!(accuracy(&classifier.predict(&x)?, &labels) > 0.9);
+    Ok(())
+}
+
+#[test]
+fn the_smallest_numbers_give_a_finite_model() -> Result<()> {
+    let x = normal(30, 3, 1) * 1e-320;
+    assert!(Autoencoder::new(3, 2).fit(&x)?.encode(&x)?.iter().all(|code| code.is_finite()));
+    Ok(())
+}
+
+#[test]
 fn a_layer_may_be_wider_than_its_input() -> Result<()> {
     let stack = Pretrainer::new(&[2, 8]).fit(&normal(30, 2, 1))?;
     assert_eq!((stack.layers().len(), stack.layers()[0].weights().dim()), (1, (2, 8)));

@@ -42,6 +42,10 @@ fn the_same_bits_at_any_thread_count() {
             DeepAutoencoder::new(&[791, 200, 200, 7]).bounded(-2.0, 2.0).training(training.clone());
         assert_same_at_any_thread_count(|| deep.fit(&x));
 
+        let gaps = crate::imputer::with_gaps(&x.mapv(f64::from));
+        assert_same_at_any_thread_count(|| Imputer::new().hidden(150).training(training.clone()).fit(&gaps));
+        assert_same_at_any_thread_count(|| OutlierDetector::new().allow_missing(true).training(training.clone()).fit(&gaps));
+
         let stack = pretrainer.fit(&x).unwrap();
         let tuner = FineTuner::new(&stack).training(training);
         assert_same_at_any_thread_count(|| tuner.clone().unlabelled(&x).classify(&x, &labels));

@@ -1,5 +1,6 @@
 //! Public data sets, read in the form that their publishers ship. `docs/results.md` says where
 //! to get them.
+#![allow(dead_code, reason = "each example uses a part")]
 
 use std::error::Error;
 use std::fs::File;

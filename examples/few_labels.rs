@@ -1,0 +1,43 @@
+//! Classifies digits from ten labels each, and shows what pre-training and the unlabelled rows add.
+//!
+//! `cargo run --release --example few_labels [usps FOLDER | mnist FOLDER]`
+
+mod common;
+
+use std::path::Path;
+use std::time::Instant;
+
+use common::Outcome;
+use layerwise::{FineTuner, Pretrainer};
+
+const DRAWS: usize = 5;
+
+fn main() -> Outcome {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let (train, test) = match &arguments[..] {
+        [] => common::small_digits()?,
+        [name, folder] if name == "usps" => common::usps(Path::new(folder))?,
+        [name, folder] if name == "mnist" => common::mnist(Path::new(folder))?,
+        _ => return Err("give no arguments, or `usps FOLDER`, or `mnist FOLDER`".into()),
+    };
+    let pretrainer = Pretrainer::new(&[train.x.ncols(), 256, 128]);
+    let (pretrained, random) = (pretrainer.fit(&train.x)?, pretrainer.untrained(&train.x)?);
+
+    println!("Test errors with 100 labels, over {DRAWS} draws of them:");
+    for (name, stack, uses_pool) in [
+        ("labels alone", &random, false),
+        ("with pre-training", &pretrained, false),
+        ("with both", &pretrained, true),
+        ("with the pool", &random, true),
+    ] {
+        let (mut errors, start) = (Vec::new(), Instant::now());
+        for few in (0..DRAWS).map(|draw| train.few(draw)) {
+            let tuner = FineTuner::new(stack);
+            let tuner = if uses_pool { tuner.unlabelled(&train.x) } else { tuner };
+            errors.push(test.error(&tuner.classify(&few.x, &few.labels)?)?);
+        }
+        let (mean, each) = (errors.iter().sum::<f64>() / DRAWS as f64, start.elapsed() / DRAWS as u32);
+        println!("{name:>18}: {mean:5.2}%  {errors:.1?}, {each:.1?} each");
+    }
+    Ok(())
+}
