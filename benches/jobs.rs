@@ -10,8 +10,11 @@ use rand::SeedableRng;
 /// Dense rows near a 12-dimensional surface.
 fn synthetic(rows: usize, columns: usize) -> Array2<f32> {
     let mut generator = rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(0);
-    let mut normal = |shape: (usize, usize)| Array2::<f32>::random_using(shape, rand_distr::StandardNormal, &mut generator);
-    (normal((rows, 12)).dot(&normal((12, columns))) * 0.4 + normal((rows, columns)) * 0.1).mapv(f32::tanh)
+    let mut normal = |shape: (usize, usize)| {
+        Array2::<f32>::random_using(shape, rand_distr::StandardNormal, &mut generator)
+    };
+    (normal((rows, 12)).dot(&normal((12, columns))) * 0.4 + normal((rows, columns)) * 0.1)
+        .mapv(f32::tanh)
 }
 
 const TABLE: &[usize] = &[30, 16, 4];
@@ -27,9 +30,13 @@ fn pretrain(criterion: &mut Criterion) {
         ("wide-mixed", WIDE, 20_000, 256, 2, Precision::Mixed),
     ] {
         let training = Training::new().batch_size(batch).epochs(epochs).precision(precision);
-        let pretrainer = Pretrainer::new(widths).scaling(Scaling::None).training(training.optimizer(Optimizer::adam(1e-3)));
+        let pretrainer = Pretrainer::new(widths)
+            .scaling(Scaling::None)
+            .training(training.optimizer(Optimizer::adam(1e-3)));
         let x = synthetic(rows, widths[0]);
-        criterion.bench_function(&format!("pretrain/{name}"), |b| b.iter(|| pretrainer.fit(&x).unwrap()));
+        criterion.bench_function(&format!("pretrain/{name}"), |b| {
+            b.iter(|| pretrainer.fit(&x).unwrap())
+        });
     }
 }
 
@@ -38,15 +45,22 @@ fn encode(criterion: &mut Criterion) {
         let x = synthetic(50_000, widths[0]);
         let stack = Pretrainer::new(widths).untrained(&x).unwrap();
         let (row, mut code) = (x.row(0).to_vec(), vec![0.0; widths[widths.len() - 1]]);
-        criterion.bench_function(&format!("encode/{name}"), |b| b.iter(|| stack.encode(&x).unwrap()));
-        criterion.bench_function(&format!("row/{name}"), |b| b.iter(|| stack.encode_row(&row, &mut code).unwrap()));
+        criterion
+            .bench_function(&format!("encode/{name}"), |b| b.iter(|| stack.encode(&x).unwrap()));
+        criterion.bench_function(&format!("row/{name}"), |b| {
+            b.iter(|| stack.encode_row(&row, &mut code).unwrap())
+        });
     }
 }
 
 fn pca(criterion: &mut Criterion) {
-    for (rows, columns, k) in [(7_291, 256, 16), (60_000, 784, 30), (500, 20_000, 20), (1_000_000, 30, 5)] {
+    for (rows, columns, k) in
+        [(7_291, 256, 16), (60_000, 784, 30), (500, 20_000, 20), (1_000_000, 30, 5)]
+    {
         let x = synthetic(rows, columns);
-        criterion.bench_function(&format!("pca/{rows}x{columns}"), |b| b.iter(|| Pca::new(k).fit(&x).unwrap()));
+        criterion.bench_function(&format!("pca/{rows}x{columns}"), |b| {
+            b.iter(|| Pca::new(k).fit(&x).unwrap())
+        });
     }
 }
 

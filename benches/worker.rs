@@ -23,7 +23,8 @@ fn main() -> Outcome<()> {
     let mut loaded = (String::new(), Array2::<f32>::zeros((0, 0)));
     for line in std::io::stdin().lines() {
         let line = line?;
-        let [verb, path, widths, batch, epochs, option] = line.split('\t').collect::<Vec<_>>()[..] else {
+        let [verb, path, widths, batch, epochs, option] = line.split('\t').collect::<Vec<_>>()[..]
+        else {
             return Err(format!("not a job: {line}").into());
         };
         if loaded.0 != path {
@@ -34,7 +35,9 @@ fn main() -> Outcome<()> {
         let job = Job { verb, widths, training: training.optimizer(Optimizer::adam(1e-3)), option };
         let (seconds, error) = match option {
             "f64" => job.run(&loaded.1.mapv(f64::from))?,
-            "column-major" => job.run(&loaded.1.t().as_standard_layout().into_owned().reversed_axes())?,
+            "column-major" => {
+                job.run(&loaded.1.t().as_standard_layout().into_owned().reversed_axes())?
+            }
             _ => job.run(&loaded.1)?,
         };
         println!("{seconds} {error}");
@@ -79,45 +82,79 @@ impl Job<'_> {
         let deep = DeepAutoencoder::new(widths);
         Ok(match (self.verb, self.option) {
             ("peak", _) => time(|| Ok(multiply_adds()))?,
-            ("pretrain", "chunks") => time(|| Ok(first_error(pretrainer.fit_chunks(chunks)?.history())))?,
+            ("pretrain", "chunks") => {
+                time(|| Ok(first_error(pretrainer.fit_chunks(chunks)?.history())))?
+            }
             ("pretrain", "four in turn") => time_only(|| Ok([(); 4].map(|()| pretrainer.fit(x))))?,
-            ("pretrain", "four in the pool") => time_only(|| (0..4).into_par_iter().try_for_each(|_| pretrainer.fit(x).map(drop)))?,
-            ("pretrain", "four at once") => time_only(|| Ok(std::thread::scope(|scope| [(); 4].map(|()| scope.spawn(|| pretrainer.fit(x))).map(|fit| fit.join().is_ok()))))?,
+            ("pretrain", "four in the pool") => {
+                time_only(|| (0..4).into_par_iter().try_for_each(|_| pretrainer.fit(x).map(drop)))?
+            }
+            ("pretrain", "four at once") => time_only(|| {
+                Ok(std::thread::scope(|scope| {
+                    [(); 4]
+                        .map(|()| scope.spawn(|| pretrainer.fit(x)))
+                        .map(|fit| fit.join().is_ok())
+                }))
+            })?,
             ("pretrain", _) => time(|| Ok(first_error(pretrainer.fit(x)?.history())))?,
             ("default", _) => {
                 let fit = || Autoencoder::new(widths[0], last).fit(x);
-                (time_only(fit)?.0, fit()?.errors(x)?.iter().filter_map(|e| e.to_f64()).sum::<f64>() / x.nrows() as f64)
+                (
+                    time_only(fit)?.0,
+                    fit()?.errors(x)?.iter().filter_map(|e| e.to_f64()).sum::<f64>()
+                        / x.nrows() as f64,
+                )
             }
             ("finetune", option) => {
                 let stack = stack()?;
-                let plain = FineTuner::new(&stack).noise(Noise::Gaussian(0.0)).training(self.training.clone().dropout(0.0));
+                let plain = FineTuner::new(&stack)
+                    .noise(Noise::Gaussian(0.0))
+                    .training(self.training.clone().dropout(0.0));
                 let tuner = match option {
-                    "default noise and dropout" => FineTuner::new(&stack).training(self.training.clone()),
+                    "default noise and dropout" => {
+                        FineTuner::new(&stack).training(self.training.clone())
+                    }
                     "pool" => plain.unlabelled(x),
                     _ => plain,
                 };
                 time_only(|| tuner.classify(x, &labels))?
             }
             ("deep", _) => {
-                let deep = deep.scaling(Scaling::None).pretraining(untrained).training(self.training.clone());
+                let deep = deep
+                    .scaling(Scaling::None)
+                    .pretraining(untrained)
+                    .training(self.training.clone());
                 time_only(|| deep.fit(x))?
             }
             ("outliers", _) => time_only(|| OutlierDetector::new().fit(x))?,
-            ("imputer", _) => time_only(|| Imputer::new().hidden(last).training(self.training.clone()).fit(x))?,
+            ("imputer", _) => {
+                time_only(|| Imputer::new().hidden(last).training(self.training.clone()).fit(x))?
+            }
             ("pca", "chunks") => time_only(|| Pca::new(last).fit_chunks(chunks))?,
             ("pca", _) => time_only(|| Pca::new(last).fit(x))?,
             ("encode", _) => stack().and_then(|stack| time_only(|| stack.encode(x)))?,
             ("row", _) => {
                 let (stack, row, mut code) = (stack()?, x.row(0).to_vec(), vec![T::zero(); last]);
-                (time_only(|| (0..1000).try_for_each(|_| stack.encode_row(black_box(&row), &mut code)))?.0 / 1000.0, 0.0)
+                (
+                    time_only(|| {
+                        (0..1000).try_for_each(|_| stack.encode_row(black_box(&row), &mut code))
+                    })?
+                    .0 / 1000.0,
+                    0.0,
+                )
             }
-            ("reconstruct", _) => deep.training(untrained).fit(x).and_then(|model| time_only(|| model.reconstruct(x)))?,
+            ("reconstruct", _) => deep
+                .training(untrained)
+                .fit(x)
+                .and_then(|model| time_only(|| model.reconstruct(x)))?,
             ("predict", _) => {
-                let classifier = FineTuner::new(&stack()?).training(untrained).classify(x, &labels)?;
+                let classifier =
+                    FineTuner::new(&stack()?).training(untrained).classify(x, &labels)?;
                 time_only(|| classifier.predict(x))?
             }
             ("scores", _) => {
-                let detector = OutlierDetector::new().hidden(widths[1]).training(untrained).fit(x)?;
+                let detector =
+                    OutlierDetector::new().hidden(widths[1]).training(untrained).fit(x)?;
                 time_only(|| detector.scores(x))?
             }
             (verb, _) => return Err(format!("no such verb: {verb}").into()),

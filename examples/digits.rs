@@ -13,7 +13,12 @@ use layerwise::{Epoch, FineTuner, Pretrainer, Training};
 
 fn main() -> Outcome {
     let (train, test) = common::digits(std::env::args().nth(1))?;
-    println!("{} training and {} test images, on {}", train.x.nrows(), test.x.nrows(), layerwise::instruction_set());
+    println!(
+        "{} training and {} test images, on {}",
+        train.x.nrows(),
+        test.x.nrows(),
+        layerwise::instruction_set()
+    );
     println!("\nTelling 1 from 5");
     compare(&[256, 64, 16, 6, 1], &train, &test, |label| label == 1 || label == 5)?;
     println!("\nAll ten digits");

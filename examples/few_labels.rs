@@ -36,7 +36,8 @@ fn main() -> Outcome {
             let tuner = if uses_pool { tuner.unlabelled(&train.x) } else { tuner };
             errors.push(test.error(&tuner.classify(&few.x, &few.labels)?)?);
         }
-        let (mean, each) = (errors.iter().sum::<f64>() / DRAWS as f64, start.elapsed() / DRAWS as u32);
+        let (mean, each) =
+            (errors.iter().sum::<f64>() / DRAWS as f64, start.elapsed() / DRAWS as u32);
         println!("{name:>18}: {mean:5.2}%  {errors:.1?}, {each:.1?} each");
     }
     Ok(())

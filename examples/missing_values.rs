@@ -15,21 +15,35 @@ use rand::SeedableRng;
 
 fn main() -> Outcome {
     let usps = std::env::args().nth(1);
-    let (train, test) = usps.map_or_else(common::small_digits, |folder| common::usps(Path::new(&folder)))?;
+    let (train, test) =
+        usps.map_or_else(common::small_digits, |folder| common::usps(Path::new(&folder)))?;
     let (train, truth) = (train.x, test.x);
 
     let (imputer, gaps) = (Imputer::new().fit(&train)?, with_gaps(&truth, 1));
-    println!("With 30% of the pixels hidden, the RMSE on those is {:.3},", rmse(&imputer, &gaps, &truth)?);
+    println!(
+        "With 30% of the pixels hidden, the RMSE on those is {:.3},",
+        rmse(&imputer, &gaps, &truth)?
+    );
     let from_gaps = Imputer::new().fit(&with_gaps(&train, 2))?;
-    println!("or {:.3} if the training images have such gaps too.", rmse(&from_gaps, &gaps, &truth)?);
+    println!(
+        "or {:.3} if the training images have such gaps too.",
+        rmse(&from_gaps, &gaps, &truth)?
+    );
     show(&[("hidden", &gaps), ("filled", &imputer.impute(&gaps)?), ("true", &truth)]);
 
     // Without scaling, the noise is in the pixels' own units.
-    let (pixels, mut generator) = (train.ncols(), rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(0));
-    let denoiser = Denoising::new(Autoencoder::new(pixels, 2 * pixels), Noise::Gaussian(0.6)).scaling(Scaling::None).fit(&train)?;
-    let noisy = &truth + Array2::random_using(truth.dim(), rand_distr::Normal::new(0.0_f32, 0.6)?, &mut generator);
+    let (pixels, mut generator) =
+        (train.ncols(), rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(0));
+    let denoiser = Denoising::new(Autoencoder::new(pixels, 2 * pixels), Noise::Gaussian(0.6))
+        .scaling(Scaling::None)
+        .fit(&train)?;
+    let noisy = &truth
+        + Array2::random_using(truth.dim(), rand_distr::Normal::new(0.0_f32, 0.6)?, &mut generator);
     let cleaned = denoiser.reconstruct(&noisy)?;
-    println!("Denoising brings an RMSE of 0.6 down to {:.3}.", ((&cleaned - &truth).pow2().sum() / truth.len() as f32).sqrt());
+    println!(
+        "Denoising brings an RMSE of 0.6 down to {:.3}.",
+        ((&cleaned - &truth).pow2().sum() / truth.len() as f32).sqrt()
+    );
     show(&[("noisy", &noisy), ("cleaned", &cleaned), ("true", &truth)]);
 
     std::env::args().nth(2).map_or(Ok(()), |folder| fill_tables(Path::new(&folder)))
@@ -39,7 +53,8 @@ fn main() -> Outcome {
 fn fill_tables(folder: &Path) -> Outcome {
     for name in ["6_cardio", "18_Ionosphere", "30_satellite", "40_vowels"] {
         let x = common::adbench(&folder.join(format!("{name}.npz")))?.0;
-        let truth = ((&x - x.mean_axis(Axis(0)).ok_or("no rows")?) / x.std_axis(Axis(0), 0.0)).mapv(|cell| cell as f32);
+        let truth = ((&x - x.mean_axis(Axis(0)).ok_or("no rows")?) / x.std_axis(Axis(0), 0.0))
+            .mapv(|cell| cell as f32);
         let mut mean = 0.0;
         for gaps in [1, 2, 3].map(|seed| with_gaps(&truth, seed)) {
             mean += rmse(&Imputer::new().fit(&gaps)?, &gaps, &truth)? / 3.0;
@@ -52,7 +67,8 @@ fn fill_tables(folder: &Path) -> Outcome {
 /// Hides 30% of the cells, by a hash (SplitMix64) that `benches/accuracy.py` repeats for the peers.
 fn with_gaps(x: &Array2<f32>, seed: u64) -> Array2<f32> {
     Array2::from_shape_fn(x.dim(), |(row, column)| {
-        let z = ((row * x.ncols() + column) as u64 + (seed << 32)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let z =
+            ((row * x.ncols() + column) as u64 + (seed << 32)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let z = (z ^ (z >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         let z = (z ^ (z >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
         if (z >> 32) % 10 < 3 { f32::NAN } else { x[[row, column]] }
@@ -67,10 +83,21 @@ fn rmse(imputer: &ImputerModel, gaps: &Array2<f32>, truth: &Array2<f32>) -> Outc
 /// Prints the first image of each set, side by side.
 fn show(sets: &[(&str, &Array2<f32>)]) {
     let side = sets[0].1.ncols().isqrt();
-    let shade = |ink: f32| if ink.is_nan() { "??" } else { ["  ", "░░", "▒▒", "▓▓", "██"][((2.0 * ink + 2.5) as usize).min(4)] };
-    println!("{}", sets.iter().map(|(name, _)| format!("{name:0$}", 2 * side + 4)).collect::<String>());
+    let shade = |ink: f32| {
+        if ink.is_nan() {
+            "??"
+        } else {
+            ["  ", "░░", "▒▒", "▓▓", "██"][((2.0 * ink + 2.5) as usize).min(4)]
+        }
+    };
+    println!(
+        "{}",
+        sets.iter().map(|(name, _)| format!("{name:0$}", 2 * side + 4)).collect::<String>()
+    );
     for line in 0..side {
-        let draw = |x: &Array2<f32>| (0..side).map(|place| shade(x[[0, line * side + place]])).collect::<String>();
+        let draw = |x: &Array2<f32>| {
+            (0..side).map(|place| shade(x[[0, line * side + place]])).collect::<String>()
+        };
         println!("{}", sets.iter().map(|(_, x)| draw(x) + "    ").collect::<String>());
     }
     println!();

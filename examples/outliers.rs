@@ -30,16 +30,23 @@ fn demonstrate() -> Outcome {
         println!("{flagged} of {} {name} images are flagged", x.nrows());
     }
     let first = damaged.slice(s![..1, ..]);
-    println!("\nPixels 25 to 30 were inverted. The first image has a p-value of {:.4}:", detector.p_values(&first)?[0]);
+    println!(
+        "\nPixels 25 to 30 were inverted. The first image has a p-value of {:.4}:",
+        detector.p_values(&first)?[0]
+    );
     for blame in &detector.blame(&first, 4)?[0] {
-        println!("  pixel {} is {:5.2}, where {:5.2} was expected", blame.column, blame.observed, blame.expected);
+        println!(
+            "  pixel {} is {:5.2}, where {:5.2} was expected",
+            blame.column, blame.observed, blame.expected
+        );
     }
     Ok(())
 }
 
 /// Keeps at most 10,000 evenly spaced rows, of which the first three of each five train.
 fn measure(folder: &Path) -> Outcome {
-    let mut paths: Vec<PathBuf> = folder.read_dir()?.map(|entry| Ok(entry?.path())).collect::<Outcome<_>>()?;
+    let mut paths: Vec<PathBuf> =
+        folder.read_dir()?.map(|entry| Ok(entry?.path())).collect::<Outcome<_>>()?;
     paths.retain(|path| path.extension().is_some_and(|extension| extension == "npz"));
     paths.sort();
     let mut means = [0.0; 2];
@@ -47,10 +54,13 @@ fn measure(folder: &Path) -> Outcome {
     for path in &paths {
         let (x, is_outlier) = common::adbench(path)?;
         let (x, stride) = (x.mapv(|cell| cell as f32), is_outlier.len().div_ceil(10_000));
-        let (train, test): (Vec<usize>, Vec<usize>) = (0..x.nrows()).step_by(stride).partition(|row| row / stride % 5 < 3);
+        let (train, test): (Vec<usize>, Vec<usize>) =
+            (0..x.nrows()).step_by(stride).partition(|row| row / stride % 5 < 3);
         let clean: Vec<usize> = train.iter().copied().filter(|&row| !is_outlier[row]).collect();
         for (rows, mean) in [clean, train].iter().zip(&mut means) {
-            let scores = OutlierDetector::new().fit(&x.select(Axis(0), rows))?.scores(&x.select(Axis(0), &test))?;
+            let scores = OutlierDetector::new()
+                .fit(&x.select(Axis(0), rows))?
+                .scores(&x.select(Axis(0), &test))?;
             let auc = roc_auc(&scores, &is_outlier.select(Axis(0), &test));
             *mean += auc / paths.len() as f64;
             print!("{auc:.4}  ");
@@ -63,7 +73,10 @@ fn measure(folder: &Path) -> Outcome {
 
 /// The chance that an outlier scores above a normal row, with a tie as a half.
 fn roc_auc(scores: &Array1<f32>, is_outlier: &Array1<bool>) -> f64 {
-    let of = |kind: bool| scores.iter().zip(is_outlier).filter(move |row| *row.1 == kind).map(|row| *row.0);
-    let wins = of(true).flat_map(|high| of(false).map(move |low| f64::from(high > low) + f64::from(high >= low)));
+    let of = |kind: bool| {
+        scores.iter().zip(is_outlier).filter(move |row| *row.1 == kind).map(|row| *row.0)
+    };
+    let wins = of(true)
+        .flat_map(|high| of(false).map(move |low| f64::from(high > low) + f64::from(high >= low)));
     wins.sum::<f64>() / (2 * of(true).count() * of(false).count()) as f64
 }

@@ -10,17 +10,22 @@ use std::path::Path;
 use std::time::Instant;
 
 use common::{Images, Outcome};
-use layerwise::{Activation, DeepAutoencoder, FineTuner, Noise, Pca, Precision, Pretrainer, Training};
+use layerwise::{
+    Activation, DeepAutoencoder, FineTuner, Noise, Pca, Precision, Pretrainer, Training,
+};
 
 fn main() -> Outcome {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let (folder, names) = arguments.split_first().ok_or("give the folder that holds mnist/ and usps/")?;
-    let names = if names.is_empty() { &["codes", "hinton", "vincent"].map(String::from) } else { names };
+    let (folder, names) =
+        arguments.split_first().ok_or("give the folder that holds mnist/ and usps/")?;
+    let names =
+        if names.is_empty() { &["codes", "hinton", "vincent"].map(String::from) } else { names };
     let (train, test) = common::mnist(&Path::new(folder).join("mnist"))?;
     for name in names {
         match name.as_str() {
             "codes" => {
-                let (usps, small) = (common::usps(&Path::new(folder).join("usps"))?, common::small_digits()?);
+                let (usps, small) =
+                    (common::usps(&Path::new(folder).join("usps"))?, common::small_digits()?);
                 report("USPS, PCA 64, training rows", || pca_error(64, &usps.0, &usps.0))?;
                 codes("USPS", &[256, 128, 64, 6], &usps.0, &usps.1)?;
                 codes("8×8 digits", &[64, 64, 32, 4], &small.0, &small.1)?;
@@ -38,7 +43,13 @@ fn main() -> Outcome {
 fn codes(data: &str, widths: &[usize], train: &Images, test: &Images) -> Outcome {
     let k = widths[widths.len() - 1];
     report(&format!("{data}, PCA {k}"), || pca_error(k, train, test))?;
-    deep_errors(&format!("{data}, {widths:?}"), DeepAutoencoder::new(widths), Training::new(), train, test)
+    deep_errors(
+        &format!("{data}, {widths:?}"),
+        DeepAutoencoder::new(widths),
+        Training::new(),
+        train,
+        test,
+    )
 }
 
 /// Hinton and Salakhutdinov (2006) report a squared error of 3.00 an image, and 13.87 for PCA.
@@ -60,7 +71,11 @@ fn vincent(train: &Images, test: &Images) -> Outcome {
         .training(training.clone().epochs(5));
     for (name, is_pretrained) in [("pre-trained", true), ("not pre-trained", false)] {
         report(&format!("MNIST, 784-1024-512-10, {name}, % wrong"), || {
-            let stack = if is_pretrained { pretrainer.fit(&train.x)? } else { pretrainer.untrained(&train.x)? };
+            let stack = if is_pretrained {
+                pretrainer.fit(&train.x)?
+            } else {
+                pretrainer.untrained(&train.x)?
+            };
             let tuner = FineTuner::new(&stack).training(training.clone().epochs(50));
             test.error(&tuner.classify(&train.x, &train.labels)?)
         })?;
@@ -72,8 +87,16 @@ fn pca_error(k: usize, train: &Images, test: &Images) -> Outcome<f64> {
     Ok(Pca::new(k).fit(&train.x)?.errors(&test.x)?.mapv(f64::from).mean().ok_or("no rows")?)
 }
 
-fn deep_errors(title: &str, deep: DeepAutoencoder, pretraining: Training, train: &Images, test: &Images) -> Outcome {
-    for (name, pretraining) in [("pre-trained", pretraining), ("not pre-trained", Training::new().epochs(0))] {
+fn deep_errors(
+    title: &str,
+    deep: DeepAutoencoder,
+    pretraining: Training,
+    train: &Images,
+    test: &Images,
+) -> Outcome {
+    for (name, pretraining) in
+        [("pre-trained", pretraining), ("not pre-trained", Training::new().epochs(0))]
+    {
         report(&format!("{title}, {name}"), || {
             let model = deep.clone().pretraining(pretraining).fit(&train.x)?;
             Ok(model.errors(&test.x)?.mapv(f64::from).mean().ok_or("no rows")?)

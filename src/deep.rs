@@ -8,7 +8,7 @@ use crate::error::check_option;
 use crate::network::check_widths;
 use crate::pretrain::greedy::{Lesson, Pretrained};
 use crate::training::{Recipe, Setup, setup_options, validation_option};
-use crate::{Activation, AutoencoderModel, Chunks, Float, Noise, Result, Stage, Training, knob};
+use crate::{Activation, AutoencoderModel, Chunks, Float, Noise, Result, Stage, Training};
 
 /// Learns a short, non-linear code. Each layer is pre-trained as an autoencoder; the encoders and
 /// decoders are then chained, and the whole is fine-tuned on reconstruction. It needs no labels.
@@ -167,7 +167,7 @@ impl DeepAutoencoder {
             tied: false,
             noise: self.noise,
             training: self.pretraining.or(&self.setup.training),
-            recipe: Recipe { steps: (recipe.steps as f64 * knob("dpre", 0.5)) as usize, ..recipe },
+            recipe: Recipe { steps: recipe.steps / 2, ..recipe },
             start: None,
         }
     }
@@ -175,16 +175,11 @@ impl DeepAutoencoder {
 
 /// A deep network soon memorises its rows. Many columns average noise out, and so can bear more.
 fn default_noise(columns: usize) -> Noise {
-    Noise::Gaussian((0.035 * (columns as f64).sqrt()).min(knob("dnoise", 0.3)))
+    Noise::Gaussian((0.035 * (columns as f64).sqrt()).min(0.3))
 }
 
 /// The defaults for the unrolled network.
 fn fine_tuning(rows: usize) -> Recipe {
     let layer = reconstruction::recipe(rows);
-    Recipe {
-        steps: (knob("dsteps", 3.0) * layer.steps as f64) as usize,
-        rate: knob("drate", 5e-3),
-        shrinkage: knob("shrink", 0.1),
-        ..layer
-    }
+    Recipe { steps: 3 * layer.steps, rate: 3e-3, shrinkage: 0.3, ..layer }
 }

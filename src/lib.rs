@@ -1,4 +1,47 @@
-//! Autoencoders, layer-wise pre-training, fine-tuning and PCA.
+//! Autoencoders, layer-wise pre-training, fine-tuning and PCA, for tables and small images, without
+//! a deep-learning framework.
+//!
+//! ```
+//! use layerwise::ndarray::Array2;
+//! use layerwise::{FineTuner, Pretrainer};
+//!
+//! // One sample in each row, in any units. Here: two kinds of wave.
+//! let x = Array2::from_shape_fn((200, 32), |(i, j)| (i as f32 + (j * (1 + i % 2)) as f32).sin());
+//! let labels = (0..200).map(|i| i % 2).collect::<layerwise::ndarray::Array1<usize>>();
+//!
+//! let stack = Pretrainer::new(&[32, 16, 6, 1]).fit(&x)?; // needs no labels
+//! assert_eq!(stack.encode_to(2, &x)?.dim(), (200, 6));
+//!
+//! let classifier = FineTuner::new(&stack).classify(&x, &labels)?;
+//! assert_eq!(classifier.predict(&x)?, labels);
+//! # Ok::<(), layerwise::Error>(())
+//! ```
+//!
+//! A configuration is a plain value with setters. Fitting it returns a separate model, which is
+//! immutable, `Send` and `Sync`. Data is `f32` or `f64` in any memory layout, and results have the
+//! data's type. Whatever can fail returns an [`Error`] that names the cause.
+//!
+//! | configuration | model | for |
+//! |---|---|---|
+//! | [`Pretrainer`] | [`Stack`] | features without labels |
+//! | [`FineTuner`] | [`Classifier`], [`Regressor`] | predictions, even from few labels |
+//! | [`Autoencoder`], [`Denoising`], [`DeepAutoencoder`] | [`AutoencoderModel`] | short codes, and cleaning |
+//! | `Pca`, `LinearAutoencoder` | `PcaModel` | linear codes |
+//! | [`OutlierDetector`] | [`OutlierModel`] | atypical rows |
+//! | [`Imputer`] | [`ImputerModel`] | missing cells |
+//!
+//! [`Training`] holds the options that all networks share. The package's `docs` folder has a guide.
+//!
+//! # Features
+//!
+//! `pca` and `files` (`save` and `load`) are on by default. `onnx` adds `export_onnx`, `plot` adds
+//! SVG plots, and `progress` adds `Training::progress_bar`.
+//!
+//! # One row at a time
+//!
+//! Methods such as [`Stack::encode_row`] take a slice and write into your buffer, with the same bits
+//! as in a batch. They use work space that the thread keeps, so they allocate only the first time
+//! that a thread meets so wide a model.
 
 mod autoencoder;
 mod data;
@@ -40,18 +83,25 @@ pub use kernels::{Activation, instruction_set};
 pub use ndarray;
 pub use network::{Layer, MAX_WEIGHTS};
 pub use outliers::{Blame, OutlierDetector, OutlierModel};
+#[cfg(feature = "pca")]
+pub use pca::{LinearAutoencoder, Pca, PcaModel};
 pub use pretrain::{Pretrainer, Stack};
 pub use selection::{WidthChoice, WidthSearch};
 pub use training::{Epoch, History, Noise, Optimizer, Precision, Schedule, Stage, Stop, Training};
 
-#[inline(always)]
-pub(crate) fn knob(name: &str, default: f64) -> f64 {
-    static KNOBS: std::sync::LazyLock<Vec<(String, f64)>> = std::sync::LazyLock::new(|| {
-        std::env::vars()
-            .filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_string(), v.parse().ok()?)))
-            .collect()
-    });
-    KNOBS.iter().find(|k| k.0 == name).map_or(default, |k| k.1)
-}
-#[cfg(feature = "pca")]
-pub use pca::{LinearAutoencoder, Pca, PcaModel};
+/// Runs the examples in the manual as tests.
+#[cfg(all(
+    doctest,
+    feature = "files",
+    feature = "onnx",
+    feature = "pca",
+    feature = "plot",
+    feature = "progress"
+))]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/guide.md")]
+#[doc = include_str!("../docs/tasks.md")]
+#[doc = include_str!("../docs/pca.md")]
+#[doc = include_str!("../docs/files.md")]
+#[doc = include_str!("../docs/plots.md")]
+struct Manual;

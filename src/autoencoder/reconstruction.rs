@@ -7,7 +7,7 @@ use crate::network::Architecture;
 use crate::training::{
     Batch, Corruption, Inputs, Job, Loaded, Loss, Recipe, Slice, Task, Trained, steps_for,
 };
-use crate::{Activation, Layer, Noise, Result, Stage, Training, knob};
+use crate::{Activation, Layer, Noise, Result, Stage, Training};
 
 /// Small weights start the units in their linear range, from where the error falls soonest.
 const INITIAL_GAIN: f32 = 0.5;
@@ -117,7 +117,7 @@ impl Reconstruction<'_> {
 pub(crate) fn recipe(rows: usize) -> Recipe {
     Recipe {
         batch_size: (rows / 8).clamp(16, 128),
-        steps: steps_for(knob("steps", 1800.) as usize, rows),
+        steps: steps_for(1800, rows),
         ends_on_plateau: true,
         ..Recipe::PLAIN
     }

@@ -6,8 +6,8 @@ use super::labels::Labels;
 use crate::data::{Scaler, Table};
 use crate::kernels::noise::Key;
 use crate::network::Pipeline;
-use crate::training::{Recipe, steps_for};
-use crate::{Noise, Result, knob};
+use crate::training::{Recipe, Strength, steps_for};
+use crate::{Noise, Result};
 
 /// Rows among which neighbours are looked for, and rows that they are looked for from.
 const CANDIDATES: usize = 512;
@@ -16,20 +16,20 @@ const QUERIES: usize = 64;
 pub(super) fn for_targets(rows: usize) -> Recipe {
     Recipe {
         batch_size: (rows / 8).clamp(32, 128),
-        steps: steps_for(knob("fsteps", 3000.) as usize, rows),
-        rate: knob("frate", 5e-3),
-        shrinkage: knob("shrink", 0.1),
+        steps: steps_for(3000, rows),
+        rate: 5e-3,
+        shrinkage: 0.1,
         ..Recipe::PLAIN
     }
 }
 
 pub(super) fn for_labels(rows: usize) -> Recipe {
-    Recipe { dropout: knob("fdrop", 0.15), ..for_targets(rows) }
+    Recipe { dropout: 0.15, ..for_targets(rows) }
 }
 
 pub(super) fn for_pool(rows: usize, pool_rows: usize) -> Recipe {
-    let steps = steps_for(knob("psteps", 3000.) as usize, rows.max(pool_rows));
-    Recipe { steps, rate: knob("prate", 3e-3), dropout: 0.1, shrinkage: 0.0, ..for_targets(rows) }
+    let steps = steps_for(3000, rows.max(pool_rows));
+    Recipe { steps, rate: 3e-3, dropout: 0.1, shrinkage: 0.0, ..for_targets(rows) }
 }
 
 /// The median distance, in scaled units, from a labelled row to the nearest one of another class.
@@ -62,16 +62,17 @@ impl Gap {
 
     /// The input noise of a classifier.
     pub fn noise(self) -> Vec<Noise> {
-        // Masking with probability p adds a variance of p / (1 − p) to a cell of unit variance.
-        let variance = (knob("fmask", 0.035) * self.0).powi(2);
-        vec![
-            Noise::Gaussian((knob("fnoise", 0.05) * self.0).min(0.8)),
-            Noise::Masking((variance / (1.0 + variance)).min(0.3)),
-        ]
+        vec![Noise::Gaussian((0.05 * self.0).min(0.8)), Noise::Masking(self.masking().min(0.3))]
     }
 
-    /// The longest perturbation of unlabelled rows.
-    pub fn reach(self) -> f64 {
-        knob("reach", 0.35) * self.0
+    /// How much unlabelled rows are perturbed.
+    pub fn strength(self) -> Strength {
+        Strength { reach: 0.35 * self.0 as f32, masking: self.masking().min(0.5) as f32 }
+    }
+
+    /// Masking with probability p adds a variance of p / (1 − p) to a cell of unit variance.
+    fn masking(self) -> f64 {
+        let variance = (0.035 * self.0).powi(2);
+        variance / (1.0 + variance)
     }
 }

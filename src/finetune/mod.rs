@@ -201,7 +201,7 @@ impl<'a> FineTuner<'a> {
         let gap = Gap::measure(x, &labels, &scaler)?;
         let pool = self
             .pool
-            .map(|pool| Pool::new(pool, &scaler, &labels.shares(), gap.reach(), inputs.threads))
+            .map(|pool| Pool::new(pool, &scaler, &labels.shares(), gap.strength(), inputs.threads))
             .transpose()?;
         let recipe = match &pool {
             Some(pool) => defaults::for_pool(x.rows(), pool.rows()),

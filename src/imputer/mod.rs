@@ -15,7 +15,7 @@ use crate::training::{
     Batch, Inputs, Job, Loaded, Loss, Recipe, Setup, Slice, Task, Trained, setup_options,
     steps_for, validation_option,
 };
-use crate::{Activation, Float, Result, Stage, Training, knob};
+use crate::{Activation, Float, Result, Stage, Training};
 
 /// Learns to fill missing cells, marked by NaN, from rows that may have gaps themselves.
 ///
@@ -76,7 +76,7 @@ impl Imputer {
         let network = Network { output: Output::like(&inputs, Activation::Linear), ranges, hidden };
 
         let is_small = (FEWEST_FOR_TRIALS..FEWEST_FOR_BOLD.max(10 * columns)).contains(&rows);
- let caution = if is_small && training.chooses_its_budget() {
+        let caution = if is_small && training.chooses_its_budget() {
             network.best_caution(&mut inputs, training)?
         } else {
             BOLD
@@ -104,6 +104,9 @@ const WARY: Caution = Caution { activation: Activation::Tanh, dropout: 0.4, nois
 const FEWEST_FOR_TRIALS: usize = 10;
 const FEWEST_FOR_BOLD: usize = 4000;
 
+/// The most passes before a training step. Later ones change the guesses too little to matter.
+const TRAINING_REFILLS: usize = 4;
+
 struct Network {
     output: Output,
     ranges: Ranges,
@@ -129,10 +132,10 @@ impl Network {
         let task = HiddenCells { scaler: &self.output.scaler, noise: caution.noise };
         let layers = self.output.random_layers(self.hidden, caution.activation, key.child(0));
         let recipe = Recipe {
-            steps: steps_for((knob("isteps", 1.0) * rows.clamp(3000, 8000) as f64) as usize, rows),
-            rate: knob("irate", 5e-3) * (256.0 / self.hidden as f64).min(1.0),
+            steps: steps_for(rows.clamp(3000, 8000), rows),
+            rate: 5e-3 * (256.0 / self.hidden as f64).min(1.0),
             dropout: caution.dropout,
-            shrinkage: knob("shrink", 0.1),
+            shrinkage: 0.1,
             ..Recipe::PLAIN
         };
         let job = Job {
@@ -142,7 +145,7 @@ impl Network {
             task: &task,
             validation_task: &task,
             pool: None,
-            refills: Some(Refills { count: knob("iref", 4.) as usize, ranges: &self.ranges }),
+            refills: Some(Refills { count: TRAINING_REFILLS, ranges: &self.ranges }),
             baseline: self.output.survey.baseline() * f64::from(MOST_HIDDEN) / 2.0,
             recipe,
             key: key.child(1),

@@ -9,7 +9,7 @@ use crate::network::{Pipeline, Refills, weight_count};
 use crate::{Float, History, Layer, Result, summary};
 
 /// How often a row goes through the network. Its gaps start at the columns' centres, and each pass
-/// starts from the guesses of the one before.
+/// starts from the guesses of the one before. Saved models rely on this number.
 pub(crate) const PASSES: usize = 6;
 
 /// Fills the missing cells of rows.
@@ -31,10 +31,8 @@ impl ImputerModel {
     /// If `x` has the wrong width, or a cell is infinite or too large.
     pub fn impute<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Array2<T>> {
         let ranges = scaled_ranges(&self.scaler, &self.low, &self.high);
-        let pipeline = Pipeline::new(&self.scaler, &self.layers).refills(Refills {
-            count: crate::knob("ipass", PASSES as f64) as usize - 1,
-            ranges: &ranges,
-        });
+        let pipeline = Pipeline::new(&self.scaler, &self.layers)
+            .refills(Refills { count: PASSES - 1, ranges: &ranges });
         let mut filled =
             pipeline.table(x, self.low.len(), &|out, y, _| self.scaler.restore(out, y))?;
         let typical = &self.scaler.affine().centre;

@@ -39,7 +39,8 @@ pub(super) fn logistic<S: Simd>(simd: S, x: Vector<S>) -> Vector<S> {
 /// `eˣ` within a relative 5e-6. `x` is limited to ±40, which keeps subnormal numbers away.
 #[inline(always)]
 pub(super) fn exp<S: Simd>(simd: S, x: Vector<S>) -> Vector<S> {
-    const POWER_OF_2: [f32; 6] = [1.0, std::f32::consts::LN_2, 0.24022242, 0.05550734, 0.00967152, 0.0013264746];
+    const POWER_OF_2: [f32; 6] =
+        [1.0, std::f32::consts::LN_2, 0.24022242, 0.05550734, 0.00967152, 0.0013264746];
     // Adding this rounds to a whole number, and leaves that number in the lowest bits.
     const ROUND: f32 = 1.5 * (1 << 23) as f32;
     let exponent = limit(simd, x, 40.0) * std::f32::consts::LOG2_E;

@@ -25,7 +25,7 @@ impl<'a> Left<'a> {
     }
 
     /// `view`, rounded to `bf16` in `scratch` if `mixed` is set and the processor can use that.
-    #[inline]
+    #[inline(always)]
     pub fn prepare(view: View<'a>, mixed: bool, scratch: &'a mut Buffer) -> Self {
         #[cfg(target_arch = "x86_64")]
         if let Some(bf16) = super::bf16::Bf16::when(mixed) {
@@ -36,7 +36,7 @@ impl<'a> Left<'a> {
     }
 
     /// Like [`Left::prepare`], for the transpose of `view`.
-    #[inline]
+    #[inline(always)]
     pub fn prepare_transposed(view: View<'a>, mixed: bool, scratch: &'a mut Buffer) -> Self {
         let (view, paired) = pair_rows(view, mixed, scratch).map_or((view, false), |v| (v, true));
         let (rows, depth, depth_step) = (view.columns(), view.rows(), view.stride());
@@ -56,7 +56,7 @@ pub(crate) struct Right<'a>(pub(super) View<'a>);
 
 impl<'a> Right<'a> {
     /// `view` in the form that suits `partner`, in `scratch` if that takes a copy.
-    #[inline]
+    #[inline(always)]
     pub fn prepare(view: View<'a>, partner: &Left<'_>, scratch: &'a mut Buffer) -> Self {
         if partner.paired {
             return Self(pair_rows(view, true, scratch).expect("its partner was paired"));

@@ -28,6 +28,7 @@ pub(crate) enum Addend<'a> {
 /// `cuts` lists the depths, in rising order, at which one run of terms ends and the next begins.
 /// Each run is summed by itself and the runs are then added as a balanced tree. Threads that each
 /// compute a subtree therefore reproduce one thread's bits.
+#[inline(always)]
 pub(crate) fn multiply(
     mut out: ViewMut<'_>,
     left: Left<'_>,
@@ -57,11 +58,16 @@ pub(crate) fn multiply(
     let product =
         Product { left, row_offsets, cuts, right, right_stride, out, out_stride, columns, addend };
 
+    dispatch(&product, ahead);
+}
+
+#[inline(never)]
+fn dispatch(product: &Product<'_>, ahead: &mut Ahead) {
     #[cfg(target_arch = "x86_64")]
-    if let Some(bf16) = super::bf16::Bf16::when(left.paired) {
-        return bf16.run(&product, ahead);
+    if let Some(bf16) = super::bf16::Bf16::when(product.left.paired) {
+        return bf16.run(product, ahead);
     }
-    vectorized!(out_stride, simd => product.run(simd, Fused, ahead));
+    vectorized!(product.out_stride, simd => product.run(simd, Fused, ahead));
 }
 
 /// The instruction at the heart of a product.

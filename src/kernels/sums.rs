@@ -28,8 +28,12 @@ pub(crate) fn column_sums(out: &mut [f32], source: View<'_>) {
     vectorized!(source.stride(), simd => for column in (0..source.lanes()).step_by(lanes(simd)) {
         // Two chains hide the latency of addition.
         let (mut even, mut odd) = (splat(simd, 0.0), splat(simd, 0.0));
-        for row in source.flat()[column..].chunks(source.stride()) {
-            (even, odd) = (odd, even + load(simd, row));
+        let mut pairs = source.flat()[column..].chunks_exact(2 * source.stride());
+        for pair in &mut pairs {
+            (even, odd) = (even + load(simd, pair), odd + load(simd, &pair[source.stride()..]));
+        }
+        for (index, row) in pairs.remainder().chunks(source.stride()).enumerate() {
+            *(if index == 0 { &mut even } else { &mut odd }) += load(simd, row);
         }
         store(simd, even + odd, &mut out[column..]);
     });

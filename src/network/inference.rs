@@ -133,8 +133,7 @@ impl<'a> Pipeline<'a> {
     fn run(self, out: TableMut<'_>, x: Table<'_>, finish: &Finish<'_>) -> Result<()> {
         // Small networks keep a block in L1; large ones need more rows to pay for loading weights.
         let work = weight_count(self.layers) + 16 * x.columns();
-        let block =
-            if work < 1 << 17 { crate::knob("b1", 96.) } else { crate::knob("b2", 192.) } as usize;
+        let block = if work < 1 << 17 { 96 } else { 192 };
         let task = (TASK_WORK / work).max(1).next_multiple_of(block);
         let workers = match x.rows().div_ceil(task).min(self.threads) {
             0 | 1 => 1,

@@ -75,7 +75,7 @@ impl Split {
     /// The stride for such rows. A multiple of 1 KB would crowd a column into a few cache sets.
     pub fn stride(&self, units: usize) -> usize {
         let lanes = self.lanes(units);
-        if lanes.is_multiple_of(crate::knob("pad", 256.) as usize) { lanes + LINE } else { lanes }
+        if lanes.is_multiple_of(256) { lanes + LINE } else { lanes }
     }
 }
 

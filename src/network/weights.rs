@@ -97,6 +97,7 @@ impl Weights {
     }
 
     /// Fills `out` with its columns of `left · self + bias`, or of `left · selfᵀ + bias`.
+    #[inline(always)]
     pub fn multiply(&self, mut out: ViewMut<'_>, product: Product<'_>, scratch: &mut Scratch) {
         let Product { left, transposed, first, cuts, bias } = product;
         for piece in pieces(first..first + out.columns(), PANEL) {

@@ -12,7 +12,7 @@ use crate::error::check_rows;
 use crate::kernels::View;
 use crate::network::{Pipeline, Room, check_widths};
 use crate::training::{Inputs, Order, Recipe, Setup, setup_options};
-use crate::{Activation, Float, Noise, Result, Scaling, Stage, knob};
+use crate::{Activation, Float, Noise, Result, Scaling, Stage};
 
 const DEFAULT_RATE: f64 = 0.01;
 
@@ -71,8 +71,7 @@ impl OutlierDetector {
     }
 
     fn train(&self, x: Table<'_>) -> Result<OutlierModel> {
-        let (training, hidden) =
-            (&self.setup.training, self.hidden.unwrap_or(knob("ohid", 128.) as usize));
+        let (training, hidden) = (&self.setup.training, self.hidden.unwrap_or(128));
         self.rate.map_or(Ok(()), check_rate)?;
         check_widths(&[x.columns(), hidden])?;
         check_rows("an outlier detector", 2, x.rows())?;
@@ -84,7 +83,7 @@ impl OutlierDetector {
         let rows: Vec<usize> = order.training().iter().map(|&row| row as usize).collect();
         let (held_out, rest) = rows.split_at(self.calibration_rows(x.rows()));
         let mut kept = without_the_strangest(&all, x, rest)?;
- cover_every_column(&mut kept, x);
+        cover_every_column(&mut kept, x);
         let mut typical = Selection { x, rows: &kept };
         let mut inputs = self.setup.prepare(Rows::Chunks(&mut typical), x.columns(), None)?;
         inputs.scaler = with_units_for_constants(&inputs.scaler, &all.scaler);
@@ -94,7 +93,7 @@ impl OutlierDetector {
             stage: Stage::Layer(1),
             layers: output.random_layers(hidden, Activation::Relu, training.key().child(0)),
             tied: false,
-            noise: &[Noise::Gaussian(knob("og", 0.2)), Noise::Masking(knob("om", 0.25))],
+            noise: &[Noise::Gaussian(0.2), Noise::Masking(0.25)],
             output: &output,
             recipe: recipe(kept.len(), x.columns()),
             key: training.key().child(1),
@@ -134,11 +133,8 @@ fn without_the_strangest(all: &Inputs<'_>, x: Table<'_>, rows: &[usize]) -> Resu
         Pipeline::new(&all.scaler, &[]).threads(all.threads).results(x, 1, &sizes)?;
     let mut sorted: Vec<f64> = rows.iter().map(|&row| sizes[[row, 0]]).collect();
     let median = *sorted.select_nth_unstable_by(rows.len() / 2, f64::total_cmp).1;
-    let mut kept: Vec<usize> = rows
-        .iter()
-        .copied()
-        .filter(|&row| sizes[[row, 0]] <= knob("otrim", 2.0) * median)
-        .collect();
+    let mut kept: Vec<usize> =
+        rows.iter().copied().filter(|&row| sizes[[row, 0]] <= 2.0 * median).collect();
     kept.sort_unstable();
     Ok(kept)
 }
@@ -164,8 +160,8 @@ fn with_units_for_constants(typical: &Scaler, all: &Scaler) -> Scaler {
     typical.with_spreads(spreads)
 }
 
+/// A short run, since a long one learns to rebuild the outliers too.
 fn recipe(rows: usize, columns: usize) -> Recipe {
-    let steps = (50 * rows / (columns + 4)).min(60_000 / columns).clamp(100, 1500);
-    let steps = (knob("osteps", 1.0) * steps as f64) as usize;
-    Recipe { steps, rate: knob("orate", 0.015), shrinkage: knob("shrink", 0.2), ..Recipe::PLAIN }
+    let steps = (100 * rows / (columns + 4)).min(120_000 / columns).clamp(200, 3000);
+    Recipe { steps, rate: 0.01, shrinkage: 0.1, ..Recipe::PLAIN }
 }

@@ -20,6 +20,6 @@ pub use optimizer::{Optimizer, Schedule};
 pub use options::{Precision, Training};
 pub(crate) use options::{Recipe, steps_for};
 pub(crate) use order::Order;
-pub(crate) use pool::Pool;
+pub(crate) use pool::{Pool, Strength};
 pub(crate) use run::{Job, Trained};
 pub(crate) use task::{Batch, Loaded, Loss, Slice, Task};

@@ -204,7 +204,9 @@ impl Training {
         Self { seed: self.seed, threads: self.threads, ..Self::new() }
     }
 
-    pub(crate) fn chooses_its_budget(&self) -> bool { self.epochs.is_none() }
+    pub(crate) fn chooses_its_budget(&self) -> bool {
+        self.epochs.is_none()
+    }
 
     pub(crate) fn is_mixed(&self) -> bool {
         self.precision == Some(Precision::Mixed)

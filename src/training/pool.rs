@@ -18,12 +18,20 @@ const BATCH: usize = 192;
 /// The length of the random nudge that finds the worst direction, as a share of the perturbation's.
 const NUDGE: f32 = 0.1;
 
+/// The most that a row is perturbed.
+#[derive(Clone, Copy)]
+pub(crate) struct Strength {
+    /// The length of the adversarial step, in scaled units.
+    pub reach: f32,
+    /// The probability that a cell is masked.
+    pub masking: f32,
+}
+
 /// Unlabelled rows, from which every step draws some at random.
 pub(crate) struct Pool<'a> {
     x: Table<'a>,
     scaler: &'a Scaler,
-    /// The longest perturbation, in scaled units.
-    pub(super) reach: f32,
+    pub(super) strength: Strength,
     /// The share of each class among the labels.
     pub(super) shares: Vec<f32>,
 }
@@ -33,12 +41,12 @@ impl<'a> Pool<'a> {
         x: Table<'a>,
         scaler: &'a Scaler,
         shares: &[f64],
-        reach: f64,
+        strength: Strength,
         threads: usize,
     ) -> Result<Self> {
         Survey::take(&mut Rows::Table(x), scaler, "the unlabelled rows", threads)?;
         let shares = shares.iter().map(|&share| share as f32).collect();
-        Ok(Self { x, scaler, reach: reach as f32, shares })
+        Ok(Self { x, scaler, strength, shares })
     }
 
     pub fn rows(&self) -> usize {
@@ -88,7 +96,7 @@ pub(super) struct PoolState<'a> {
     drawn: Vec<u32>,
     clean: Matrix,
     guesses: Matrix,
-    /// Only the first shard's is used, since only that shard sees predictions.
+    /// Only the first shard sees predictions, so only its teacher learns from them.
     teacher: Teacher<'a>,
     /// The length of the perturbation, as last heard from the teacher.
     reach: f32,
@@ -105,7 +113,7 @@ impl<'a> PoolState<'a> {
             clean,
             guesses,
             teacher: Teacher::new(pool),
-            reach: pool.reach,
+            reach: pool.strength.reach,
         }
     }
 
@@ -121,7 +129,14 @@ impl<'a> PoolState<'a> {
 
     /// Writes the gradients' lengths leaf by leaf, so that their sum does not depend on the number
     /// of shards, and below them the teacher's reach.
-    fn measure(&self, input: &Level, split: &Split, shard: usize, outbox: &mut Buffer) {
+    fn measure(
+        &self,
+        input: &Level,
+        split: &Split,
+        shard: usize,
+        progress: f64,
+        outbox: &mut Buffer,
+    ) {
         let rows = self.clean.rows();
         let mut lengths = outbox.dense(rows + 1, split.leaves);
         for leaf in split.leaves_of(shard) {
@@ -131,7 +146,7 @@ impl<'a> PoolState<'a> {
                     sums::sum_of_squares(&input.deltas.row(row)[start..end]).sqrt() as f32;
             }
         }
-        lengths.row_mut(rows)[0] = self.teacher.reach;
+        lengths.row_mut(rows)[0] = self.teacher.reach(progress);
     }
 
     fn perturb(&mut self, input: &mut Level, split: &Split, inboxes: &[Buffer]) {
@@ -153,7 +168,8 @@ impl<'a> PoolState<'a> {
 impl Worker<'_> {
     pub(super) fn perform_on_pool(&mut self, op: PoolOp, mail: &mut Mail<'_>) {
         let state = self.pool.as_mut().expect("the program has pool operations only with a pool");
-        let (rows, key) = (state.clean.rows(), self.step.key.child(2));
+        let (rows, key, progress) =
+            (state.clean.rows(), self.step.key.child(2), self.step.progress);
         let (split, shard) = (&self.shard.plan.levels[0], self.shard.index);
         let (input, output) = self.shard.ends();
         let scores = output.values.top(rows);
@@ -168,7 +184,7 @@ impl Worker<'_> {
                     state.teacher.set_targets(
                         self.targets.top_mut(rows),
                         state.guesses.view(),
-                        self.step.progress,
+                        progress,
                     );
                 }
                 let nudge = Draw::Gaussian(NUDGE * state.reach / (split.width as f32).sqrt());
@@ -185,9 +201,15 @@ impl Worker<'_> {
                     1.0,
                 );
             }
-            PoolOp::Measure => state.measure(input, split, shard, mail.outbox),
-            PoolOp::Perturb => state.perturb(input, split, mail.latest()),
-            PoolOp::Review if shard == 0 => state.teacher.review(state.guesses.view(), scores),
+            PoolOp::Measure => state.measure(input, split, shard, progress, mail.outbox),
+            PoolOp::Perturb => {
+                state.perturb(input, split, mail.latest());
+                let masking = Draw::Mask(state.teacher.masking(progress));
+                noise::draw(input.values.top_mut(rows), input.units.start, key.child(2), masking);
+            }
+            PoolOp::Review if shard == 0 => {
+                state.teacher.review(state.guesses.view(), scores, progress)
+            }
             PoolOp::Compare | PoolOp::Review => {}
         }
     }

@@ -32,7 +32,11 @@ fn verbs<T: Float>(x: ArrayView2<'_, T>, hidden: usize) -> Result<Vec<Verb<T>>> 
     let detector = OutlierDetector::new().hidden(hidden).training(training.clone()).fit(&x)?;
     add!(detector, x => Ok(detector.scores(x)?.insert_axis(Axis(1))), Ok(detector.p_values(x)?.insert_axis(Axis(1))));
     let imputer = Imputer::new().hidden(hidden).training(training).fit(&x)?;
-    let hide_first = |x: &ArrayRef2<T>| Array2::from_shape_fn(x.dim(), |at| if at.1 == 0 && x[at].is_finite() { T::nan() } else { x[at] });
+    let hide_first = |x: &ArrayRef2<T>| {
+        Array2::from_shape_fn(x.dim(), |at| {
+            if at.1 == 0 && x[at].is_finite() { T::nan() } else { x[at] }
+        })
+    };
     add!(imputer, x => imputer.impute(&hide_first(x)));
     #[cfg(feature = "pca")]
     {

@@ -9,7 +9,8 @@ use crate::support::*;
 fn accuracies(x: &Array2<f64>, labels: &Array1<usize>, few: &[usize]) -> [f64; 2] {
     let stack = Pretrainer::new(&[x.ncols(), 32, 16]).fit(x).unwrap();
     [FineTuner::new(&stack), FineTuner::new(&stack).unlabelled(x)].map(|tuner| {
-        let classifier = tuner.classify(&x.select(Axis(0), few), &labels.select(Axis(0), few)).unwrap();
+        let classifier =
+            tuner.classify(&x.select(Axis(0), few), &labels.select(Axis(0), few)).unwrap();
         accuracy(&classifier.predict(x).unwrap(), labels)
     })
 }

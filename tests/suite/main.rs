@@ -4,16 +4,16 @@ mod chunks;
 mod conformance;
 #[cfg(all(feature = "files", feature = "onnx", feature = "pca"))]
 mod exports;
+mod few_labels;
 #[cfg(all(feature = "files", feature = "pca"))]
 mod files;
-mod few_labels;
 mod gradients;
 mod imputer;
-mod outliers;
 mod lecture;
 mod memory;
 mod options;
 mod ordinary_data;
+mod outliers;
 #[cfg(feature = "pca")]
 mod pca;
 #[cfg(feature = "plot")]

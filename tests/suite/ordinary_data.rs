@@ -178,7 +178,8 @@ fn sorted_rare_and_oddly_numbered_classes_are_learned() -> Result<()> {
 fn a_symmetric_checkerboard_is_learned() -> Result<()> {
     let x = Array2::from_shape_fn((1600, 2), |(row, column)| [row / 40, row % 40][column] as f64);
     let labels = x.map_axis(Axis(1), |row| (row[0] as usize / 10 + row[1] as usize / 10) % 2);
-    let classifier = FineTuner::new(&Pretrainer::new(&[2, 64, 32]).fit(&x)?).classify(&x, &labels)?;
+    let classifier =
+        FineTuner::new(&Pretrainer::new(&[2, 64, 32]).fit(&x)?).classify(&x, &labels)?;
     assert!(accuracy(&classifier.predict(&x)?, &labels) > 0.9);
     Ok(())
 }

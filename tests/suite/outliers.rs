@@ -13,7 +13,8 @@ fn share(flags: Array1<bool>) -> f64 {
 
 #[test]
 fn the_false_alarm_rate_holds_on_fresh_rows() -> Result<()> {
-    let (detector, fresh) = (OutlierDetector::new().fit(&surface(10_000, 12, 1))?, surface(20_000, 12, 2));
+    let (detector, fresh) =
+        (OutlierDetector::new().fit(&surface(10_000, 12, 1))?, surface(20_000, 12, 2));
     assert_eq!(detector.false_alarm_rate(), 0.01);
     for rate in [0.01, 0.05, 0.3] {
         let detector = detector.with_false_alarm_rate(rate)?;
@@ -26,7 +27,8 @@ fn the_false_alarm_rate_holds_on_fresh_rows() -> Result<()> {
 
 #[test]
 fn drifted_rows_can_set_the_threshold() -> Result<()> {
-    let (x, latest, fresh) = (surface(1000, 8, 1), surface(2000, 8, 2) + 0.3, surface(2000, 8, 3) + 0.3);
+    let (x, latest, fresh) =
+        (surface(1000, 8, 1), surface(2000, 8, 2) + 0.3, surface(2000, 8, 3) + 0.3);
     let trainer = OutlierDetector::new().false_alarm_rate(0.05);
     let stale = trainer.fit(&x)?;
     assert!(share(stale.flags(&fresh)?) > 0.3);
@@ -64,7 +66,10 @@ fn blame_names_the_column_in_the_caller_s_units() -> Result<()> {
     (rows[[0, 4]], rows[[0, 7]], rows[[1, 9]]) = (x[[0, 4]] + 250.0, f64::NAN, 3e-6);
     assert!(detector.flags(&rows)?.iter().all(|&flag| flag));
     let blame = detector.blame(&rows, 100)?;
-    assert_eq!((blame[0][0].column, blame[0][0].observed, blame[1][0].column), (4, rows[[0, 4]], 9));
+    assert_eq!(
+        (blame[0][0].column, blame[0][0].observed, blame[1][0].column),
+        (4, rows[[0, 4]], 9)
+    );
     assert!((blame[0][0].expected - x[[0, 4]]).abs() < 100.0);
     assert!(blame[0].len() == 11 && blame[0].iter().all(|cell| cell.column != 7));
     let total: f64 = blame[0].iter().map(|cell| cell.score).sum();
@@ -97,7 +102,14 @@ fn a_column_with_one_value_is_not_lost_to_calibration() {
 fn every_option_changes_the_scores() {
     let (mut x, base) = (surface(60, 6, 1), || OutlierDetector::new().training(epochs(3)));
     x.column_mut(0).mapv_inplace(|cell| f64::from(cell > 0.8));
-    let mut detectors: Vec<OutlierDetector> = trainings().into_iter().map(|training| base().training(training)).collect();
-    detectors.extend([base().hidden(9), base().scaling(Scaling::None), base().scaling(Scaling::Standard)]);
-    assert_all_differ(detectors.iter().map(|detector| Ok(detector.fit(&x)?.scores(&x)?.insert_axis(Axis(1)))));
+    let mut detectors: Vec<OutlierDetector> =
+        trainings().into_iter().map(|training| base().training(training)).collect();
+    detectors.extend([
+        base().hidden(9),
+        base().scaling(Scaling::None),
+        base().scaling(Scaling::Standard),
+    ]);
+    assert_all_differ(
+        detectors.iter().map(|detector| Ok(detector.fit(&x)?.scores(&x)?.insert_axis(Axis(1)))),
+    );
 }

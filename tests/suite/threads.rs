@@ -43,8 +43,12 @@ fn the_same_bits_at_any_thread_count() {
         assert_same_at_any_thread_count(|| deep.fit(&x));
 
         let gaps = crate::imputer::with_gaps(&x.mapv(f64::from));
-        assert_same_at_any_thread_count(|| Imputer::new().hidden(150).training(training.clone()).fit(&gaps));
-        assert_same_at_any_thread_count(|| OutlierDetector::new().allow_missing(true).training(training.clone()).fit(&gaps));
+        assert_same_at_any_thread_count(|| {
+            Imputer::new().hidden(150).training(training.clone()).fit(&gaps)
+        });
+        assert_same_at_any_thread_count(|| {
+            OutlierDetector::new().allow_missing(true).training(training.clone()).fit(&gaps)
+        });
 
         let stack = pretrainer.fit(&x).unwrap();
         let tuner = FineTuner::new(&stack).training(training);
