@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use common::Outcome;
-use layerwise::{FineTuner, Pretrainer};
+use layerwise::{FineTuner, Noise, Pretrainer};
 
 const DRAWS: usize = 5;
 
@@ -21,6 +21,9 @@ fn main() -> Outcome {
         _ => return Err("give no arguments, or `usps FOLDER`, or `mnist FOLDER`".into()),
     };
     let pretrainer = Pretrainer::new(&[train.x.ncols(), 256, 128]);
+    // The larger images gain from denoising in pre-training.
+    let pretrainer =
+        if train.x.ncols() > 256 { pretrainer.noise(Noise::Masking(0.5)) } else { pretrainer };
     let (pretrained, random) = (pretrainer.fit(&train.x)?, pretrainer.untrained(&train.x)?);
 
     println!("Test errors with 100 labels, over {DRAWS} draws of them:");

@@ -12,9 +12,10 @@ use crate::kernels::{View, ViewMut};
 /// The labels train alone at first. Over this part of the run, the pool's weight rises to 1.
 const JOINING: Range<f64> = 0.05..0.25;
 /// A long perturbation fixes the boundaries where they are, right or wrong. Until the clusters have
-/// found their classes, rows are masked instead; over this part of the run the one replaces the other.
-const FIRMING: Range<f64> = 0.4..0.75;
-const FIRST_REACH: f32 = 0.15;
+/// found their classes, it is short and rows are masked too. It takes over in this part of the run.
+const FIRMING: Range<f64> = 0.4..0.7;
+/// The reach before that is half of the final one, and at most this many scaled units.
+const FIRST_REACH: f32 = 2.5;
 /// From here on, the perturbation shortens while it changes more than `FLIPS` of the predictions.
 const ADAPTING: f64 = 0.3;
 const FLIPS: f32 = 0.25;
@@ -50,9 +51,9 @@ impl<'a> Teacher<'a> {
 
     /// The length of the perturbation, in scaled units.
     pub fn reach(&self, progress: f64) -> f32 {
-        self.pool.strength.reach
-            * self.borne
-            * (FIRST_REACH + (1.0 - FIRST_REACH) * through(FIRMING, progress))
+        let last = self.pool.strength.reach;
+        let first = (last / 2.0).min(FIRST_REACH);
+        self.borne * (first + (last - first) * through(FIRMING, progress))
     }
 
     /// The probability that a perturbed cell is masked too.
