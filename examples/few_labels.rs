@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use common::Outcome;
-use layerwise::{FineTuner, Noise, Pretrainer};
+use layerwise::{FineTuner, Noise, Precision, Pretrainer, Training};
 
 const DRAWS: usize = 5;
 
@@ -20,10 +20,13 @@ fn main() -> Outcome {
         [name, folder] if name == "mnist" => common::mnist(Path::new(folder))?,
         _ => return Err("give no arguments, or `usps FOLDER`, or `mnist FOLDER`".into()),
     };
-    let pretrainer = Pretrainer::new(&[train.x.ncols(), 256, 128]);
-    // The larger images gain from denoising in pre-training.
-    let pretrainer =
-        if train.x.ncols() > 256 { pretrainer.noise(Noise::Masking(0.5)) } else { pretrainer };
+    let (mut pretrainer, mut training) =
+        (Pretrainer::new(&[train.x.ncols(), 256, 128]), Training::new());
+    if train.x.ncols() > 256 {
+        // Large images gain from denoising, and take long enough for `bf16` to matter.
+        training = training.precision(Precision::Mixed);
+        pretrainer = pretrainer.noise(Noise::Masking(0.5)).training(training.clone());
+    }
     let (pretrained, random) = (pretrainer.fit(&train.x)?, pretrainer.untrained(&train.x)?);
 
     println!("Test errors with 100 labels, over {DRAWS} draws of them:");
@@ -35,7 +38,7 @@ fn main() -> Outcome {
     ] {
         let (mut errors, start) = (Vec::new(), Instant::now());
         for few in (0..DRAWS).map(|draw| train.few(draw)) {
-            let tuner = FineTuner::new(stack);
+            let tuner = FineTuner::new(stack).training(training.clone());
             let tuner = if uses_pool { tuner.unlabelled(&train.x) } else { tuner };
             errors.push(test.error(&tuner.classify(&few.x, &few.labels)?)?);
         }

@@ -58,7 +58,7 @@ fn hinton(train: &Images, test: &Images) -> Outcome {
     let deep = DeepAutoencoder::new(&[784, 1000, 500, 250, 30])
         .bounded(0.0, 1.0)
         .activation(Activation::Relu)
-        .training(Training::new().epochs(60).precision(Precision::Mixed));
+        .training(Training::new().epochs(45).precision(Precision::Mixed));
     deep_errors("MNIST, 784-1000-500-250-30", deep, Training::new().epochs(2), train, test)
 }
 
@@ -76,7 +76,7 @@ fn vincent(train: &Images, test: &Images) -> Outcome {
             } else {
                 pretrainer.untrained(&train.x)?
             };
-            let tuner = FineTuner::new(&stack).training(training.clone().epochs(50));
+            let tuner = FineTuner::new(&stack).training(training.clone().epochs(40));
             test.error(&tuner.classify(&train.x, &train.labels)?)
         })?;
     }

@@ -9,9 +9,6 @@ use crate::training::{
 };
 use crate::{Activation, Layer, Noise, Result, Stage, Training};
 
-/// Small weights start the units in their linear range, from where the error falls soonest.
-const INITIAL_GAIN: f32 = 0.5;
-
 /// The form in which a network gives back its rows.
 #[derive(Clone)]
 pub(crate) struct Output {
@@ -58,8 +55,7 @@ impl Output {
 
     /// The initial layers of a d–h–d autoencoder. They start out tied, whether they stay so or not.
     pub fn random_layers(&self, hidden: usize, activation: Activation, key: Key) -> Vec<Layer> {
-        let mut encoder =
-            Layer::random(self.scaler.columns(), hidden, activation, INITIAL_GAIN, key);
+        let mut encoder = Layer::random(self.scaler.columns(), hidden, activation, key);
         if matches!(activation, Activation::Tanh | Activation::Logistic) {
             // Without biases the network is an odd function, and is slow to learn an even one.
             encoder = encoder

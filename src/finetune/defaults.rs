@@ -23,8 +23,10 @@ pub(super) fn for_targets(rows: usize) -> Recipe {
     }
 }
 
-pub(super) fn for_labels(rows: usize) -> Recipe {
-    Recipe { dropout: 0.15, ..for_targets(rows) }
+/// Classes far apart gain from small weights, but a fine boundary needs large ones.
+pub(super) fn for_labels(rows: usize, gap: Gap) -> Recipe {
+    let shrinkage = (0.025 * gap.0).clamp(0.05, 0.3);
+    Recipe { steps: steps_for(6000, rows), dropout: 0.15, shrinkage, ..for_targets(rows) }
 }
 
 pub(super) fn for_pool(rows: usize, pool_rows: usize) -> Recipe {
@@ -60,19 +62,21 @@ impl Gap {
         Ok(Self(gap))
     }
 
-    /// The input noise of a classifier.
-    pub fn noise(self) -> Vec<Noise> {
-        vec![Noise::Gaussian((0.05 * self.0).min(0.8)), Noise::Masking(self.masking().min(0.3))]
+    /// The input noise of a classifier. A pool regularises too, and leaves less for noise to do.
+    pub fn noise(self, has_pool: bool) -> Vec<Noise> {
+        let masking = self.masking(if has_pool { 0.035 } else { 0.045 });
+        vec![Noise::Gaussian((0.05 * self.0).min(0.8)), Noise::Masking(masking.min(0.3))]
     }
 
     /// How much unlabelled rows are perturbed.
     pub fn strength(self) -> Strength {
-        Strength { reach: 0.35 * self.0 as f32, masking: self.masking().min(0.5) as f32 }
+        Strength { reach: 0.35 * self.0 as f32, masking: self.masking(0.035).min(0.5) as f32 }
     }
 
-    /// Masking with probability p adds a variance of p / (1 − p) to a cell of unit variance.
-    fn masking(self) -> f64 {
-        let variance = (0.035 * self.0).powi(2);
+    /// The probability p whose masking moves a cell by this `share` of the gap. It adds a variance
+    /// of p / (1 − p) to a cell of unit variance.
+    fn masking(self, share: f64) -> f64 {
+        let variance = (share * self.0).powi(2);
         variance / (1.0 + variance)
     }
 }

@@ -107,7 +107,8 @@ impl<'a> FineTuner<'a> {
     }
 
     /// Lets a classifier learn from the unlabelled rows of `pool` too: a row that is perturbed in
-    /// the worst direction should keep its prediction. This helps most when labels are few.
+    /// the worst direction should keep its prediction. This helps most when labels are few. If
+    /// the pool shows no gaps between the classes, training starts again without it.
     pub fn unlabelled<T: Float>(self, pool: &'a ArrayRef2<T>) -> Self {
         Self { pool: Some(Table::of(pool)), ..self }
     }
@@ -174,17 +175,17 @@ impl<'a> FineTuner<'a> {
         self.train_regressor(Table::of(x), Table::of(targets))
     }
 
-    fn train_classifier(&self, x: Table<'_>, labels: ArrayView1<'_, usize>) -> Result<Classifier> {
+    fn train_classifier(&self, x: Table<'_>, given: ArrayView1<'_, usize>) -> Result<Classifier> {
         let mut inputs = self.prepare(x)?;
-        check_shape("labels", x.rows(), labels.len())?;
+        check_shape("labels", x.rows(), given.len())?;
         let classes = match self.start {
-            Start::Stack(_) => labels::classes(labels)?,
+            Start::Stack(_) => labels::classes(given)?,
             Start::Classifier(classifier) => classifier.classes.clone(),
             Start::Regressor(_) => {
                 return Err(Error::Conflict("a resumed regressor cannot classify"));
             }
         };
-        let labels = Labels::new(labels, &classes, self.class_weights.as_ref())?;
+        let labels = Labels::new(given, &classes, self.class_weights.as_ref())?;
         let validation = match (self.answers, inputs.validation) {
             (Some(Answers::Labels(answers)), Some(x)) => {
                 check_shape("validation labels", x.rows(), answers.len())?;
@@ -205,7 +206,7 @@ impl<'a> FineTuner<'a> {
             .transpose()?;
         let recipe = match &pool {
             Some(pool) => defaults::for_pool(x.rows(), pool.rows()),
-            None => defaults::for_labels(x.rows()),
+            None => defaults::for_labels(x.rows(), gap),
         };
         let lesson = Lesson {
             outputs,
@@ -213,9 +214,12 @@ impl<'a> FineTuner<'a> {
             validation,
             pool,
             recipe,
-            noise: gap.noise(),
+            noise: gap.noise(self.pool.is_some()),
         };
         let trained = self.train(&mut inputs, lesson)?;
+        if trained.pool_misleads {
+            return Self { pool: None, ..self.clone() }.train_classifier(x, given);
+        }
         Ok(Classifier {
             scaler: inputs.scaler,
             layers: trained.layers,
@@ -311,7 +315,7 @@ impl<'a> FineTuner<'a> {
             last => {
                 crate::network::check_widths(&[&widths[..], &[outputs]].concat())?;
                 let key = self.setup.training.key().child(0).child(0);
-                layers.push(Layer::random(last, outputs, Activation::Linear, 1.0, key));
+                layers.push(Layer::random(last, outputs, Activation::Linear, key));
             }
         }
         let is_valid = self.frozen < layers.len();

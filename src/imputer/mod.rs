@@ -81,7 +81,7 @@ impl Imputer {
         } else {
             BOLD
         };
-        let Trained { layers, history } = network.train(&mut inputs, caution, training)?;
+        let Trained { layers, history, .. } = network.train(&mut inputs, caution, training)?;
         Ok(ImputerModel { scaler: inputs.scaler, layers, low, high, history: vec![history] })
     }
 }

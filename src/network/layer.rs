@@ -57,15 +57,9 @@ impl Layer {
         Self { weights, bias: Buffer::zeros(outputs), activation }
     }
 
-    /// Glorot and Bengio's uniform initialisation, times `gain`.
-    pub(crate) fn random(
-        inputs: usize,
-        outputs: usize,
-        activation: Activation,
-        gain: f32,
-        key: Key,
-    ) -> Self {
-        let bound = gain * (6.0 / (inputs + outputs) as f32).sqrt();
+    /// Glorot and Bengio's uniform initialisation.
+    pub(crate) fn random(inputs: usize, outputs: usize, activation: Activation, key: Key) -> Self {
+        let bound = (6.0 / (inputs + outputs) as f32).sqrt();
         let uniform = Uniform::new_inclusive(-bound, bound).expect("the bound is finite");
         let mut generator = Xoshiro256PlusPlus::seed_from_u64(key.0);
         Self::from_weights(

@@ -99,15 +99,14 @@ impl Pretrained {
             }
             None => output.random_layers(lesson.width, lesson.activation, key.child(0)),
         };
-        let Trained { mut layers, history } = if self.was_stopped() {
-            Trained {
-                layers,
-                history: History::new(stage, output.survey.baseline(), Stop::Callback),
-            }
+        let (mut layers, history) = if self.was_stopped() {
+            (layers, History::new(stage, output.survey.baseline(), Stop::Callback))
         } else {
             let (noise, recipe) = (lesson.noise.as_slice(), lesson.recipe);
-            Reconstruction { stage, layers, tied, noise, output, recipe, key: key.child(1) }
-                .train(inputs, &lesson.training)?
+            let job =
+                Reconstruction { stage, layers, tied, noise, output, recipe, key: key.child(1) };
+            let Trained { layers, history, .. } = job.train(inputs, &lesson.training)?;
+            (layers, history)
         };
         self.decoders.extend(layers.pop().filter(|_| kept_output.is_some()));
         self.encoders.extend(layers);

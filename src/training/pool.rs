@@ -97,7 +97,7 @@ pub(super) struct PoolState<'a> {
     clean: Matrix,
     guesses: Matrix,
     /// Only the first shard sees predictions, so only its teacher learns from them.
-    teacher: Teacher<'a>,
+    pub teacher: Teacher<'a>,
     /// The length of the perturbation, as last heard from the teacher.
     reach: f32,
 }

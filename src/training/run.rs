@@ -38,6 +38,8 @@ pub(crate) struct Job<'a> {
 pub(crate) struct Trained {
     pub layers: Vec<Layer>,
     pub history: History,
+    /// Whether it was given up because the unlabelled rows showed no gaps between the classes.
+    pub pool_misleads: bool,
 }
 
 impl Job<'_> {
@@ -48,7 +50,7 @@ impl Job<'_> {
         let settings = training.settle(&self.recipe, kept, &fan_ins);
         let mut history = History::new(self.stage, self.baseline, Stop::Completed);
         if settings.epochs == 0 {
-            return Ok(Trained { layers: self.network.layers, history });
+            return Ok(Trained { layers: self.network.layers, history, pool_misleads: false });
         }
         let batch = settings.batch_size + self.pool.as_ref().map_or(0, Pool::batch_size);
         let steps = kept.div_ceil(settings.batch_size);
@@ -69,7 +71,7 @@ impl Job<'_> {
             kept,
             first_error: None,
         };
-        let (mut pace, mut best) = (Pace::new(&settings), None);
+        let (mut pace, mut best, mut pool_misleads) = (Pace::new(&settings), None, false);
         for epoch in 1.. {
             let error = course.train_epoch(epoch, &pace)?;
             let validation_error = course.validate()?;
@@ -85,7 +87,9 @@ impl Job<'_> {
             }
             let is_stale =
                 training.patience.is_some_and(|patience| epoch - pace.best_epoch >= patience);
-            let epochs = if is_stale { epoch } else { pace.last_epoch };
+            pool_misleads =
+                training.chooses_its_budget() && course.engine.is_misled_by_pool(pace.progress);
+            let epochs = if is_stale || pool_misleads { epoch } else { pace.last_epoch };
             let flow = training.report(&Epoch {
                 stage: self.stage,
                 epoch,
@@ -96,7 +100,7 @@ impl Job<'_> {
             history.stop = match epoch {
                 _ if flow.is_break() => Stop::Callback,
                 _ if epoch == settings.epochs => Stop::Completed,
-                _ if is_stale => Stop::EarlyStopping,
+                _ if is_stale || pool_misleads => Stop::EarlyStopping,
                 _ if epoch == pace.last_epoch => Stop::Plateau,
                 _ => continue,
             };
@@ -106,7 +110,11 @@ impl Job<'_> {
         if !layers.iter().all(Layer::is_finite) {
             return Err(Error::Diverged { stage: self.stage, epoch: history.kept_epoch });
         }
-        Ok(Trained { layers, history })
+        Ok(Trained {
+            pool_misleads: pool_misleads && history.stop != Stop::Callback,
+            layers,
+            history,
+        })
     }
 }
 

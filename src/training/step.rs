@@ -143,6 +143,15 @@ impl<'a> Engine<'a> {
         self.team.members().flat_map(|worker| &worker.errors[..worker.targets.columns()]).sum()
     }
 
+    /// Whether there is a pool, and it has shown no gaps between the classes.
+    pub fn is_misled_by_pool(&self, progress: f64) -> bool {
+        self.team
+            .members()
+            .take(1)
+            .flat_map(|first| &first.pool)
+            .any(|pool| pool.teacher.found_no_gaps(progress))
+    }
+
     pub fn layers(&self) -> Vec<Layer> {
         let shards: Vec<&Shard<'_>> = self.team.members().map(|worker| &worker.shard).collect();
         Shard::assemble(self.plan, &shards)

@@ -16,15 +16,17 @@ const JOINING: Range<f64> = 0.05..0.25;
 const FIRMING: Range<f64> = 0.4..0.7;
 /// The reach before that is half of the final one, and at most this many scaled units.
 const FIRST_REACH: f32 = 2.5;
-/// From here on, the perturbation shortens while it changes more than `FLIPS` of the predictions.
-const ADAPTING: f64 = 0.3;
+/// Before then, the data has no gaps if more than this share of the predictions keeps changing,
+/// beyond what masking explains.
+const NO_GAPS: f32 = 0.11;
+/// From then on, the perturbation shortens while it changes more than this share of them.
 const FLIPS: f32 = 0.25;
 
 /// How much of the running class shares each step replaces.
 const FORGETTING: f32 = 0.05;
 /// The labels' class shares are trusted for the pool if the first predictions are this near them,
-/// in total variation.
-const AGREEMENT: f32 = 0.15;
+/// in total variation, as a share of the farthest that they could be from even shares.
+const AGREEMENT: f32 = 0.165;
 /// The factor by which a class may otherwise stray from both estimates of its share.
 const SLACK: f32 = 1.5;
 
@@ -37,6 +39,8 @@ pub(super) struct Teacher<'a> {
     pool: &'a Pool<'a>,
     /// The share of the planned perturbation that the data has been found to bear.
     borne: f32,
+    /// The share of predictions that the first, short perturbation has lately changed.
+    early_flips: f32,
     /// Each class's share of the recent predictions, and of those made from the labels alone.
     recent: Vec<f32>,
     first: Vec<f32>,
@@ -46,7 +50,12 @@ pub(super) struct Teacher<'a> {
 impl<'a> Teacher<'a> {
     pub fn new(pool: &'a Pool<'a>) -> Self {
         let [recent, first, boosts] = [(); 3].map(|()| pool.shares.clone());
-        Self { pool, borne: 1.0, recent, first, boosts }
+        Self { pool, borne: 1.0, early_flips: 0.0, recent, first, boosts }
+    }
+
+    /// Whether the boundaries have failed to find gaps, so that the pool can only mislead them.
+    pub fn found_no_gaps(&self, progress: f64) -> bool {
+        progress > FIRMING.start && self.early_flips > NO_GAPS + 0.25 * self.pool.strength.masking
     }
 
     /// The length of the perturbation, in scaled units.
@@ -62,7 +71,7 @@ impl<'a> Teacher<'a> {
     }
 
     /// Writes each row's target: its clean prediction squared, which sharpens it, and steered toward
-    /// the classes that are getting too few rows. Where there is no gap, the pool counts for little.
+    /// the classes that are getting too few rows.
     pub fn set_targets(&mut self, mut targets: ViewMut<'_>, guesses: View<'_>, progress: f64) {
         self.count(guesses, progress);
         self.steer(progress);
@@ -81,11 +90,11 @@ impl<'a> Teacher<'a> {
 
     /// Adapts the reach to how many of the `guesses` the perturbed rows' `scores` contradict.
     pub fn review(&mut self, guesses: View<'_>, scores: View<'_>, progress: f64) {
-        if progress > ADAPTING {
-            let is_flipped =
-                |&row: &usize| best_class(guesses.row(row)) != best_class(scores.row(row));
-            let flips =
-                (0..guesses.rows()).filter(is_flipped).count() as f32 / guesses.rows() as f32;
+        let is_flipped = |&row: &usize| best_class(guesses.row(row)) != best_class(scores.row(row));
+        let flips = (0..guesses.rows()).filter(is_flipped).count() as f32 / guesses.rows() as f32;
+        if progress < FIRMING.start {
+            self.early_flips += 0.01 * (flips - self.early_flips);
+        } else {
             self.borne = (self.borne * (1.0 + 0.1 * (FLIPS - flips))).clamp(0.01, 1.0);
         }
     }
@@ -111,7 +120,8 @@ impl<'a> Teacher<'a> {
         let estimates = || self.pool.shares.iter().zip(&self.first);
         let distance =
             estimates().map(|(labelled, first)| (labelled - first).abs()).sum::<f32>() / 2.0;
-        let is_held = distance < AGREEMENT && progress < FIRMING.end;
+        let farthest = 1.0 - 1.0 / self.first.len() as f32;
+        let is_held = distance < AGREEMENT * farthest && progress < FIRMING.end;
         for ((boost, &recent), (&labelled, &first)) in
             self.boosts.iter_mut().zip(&self.recent).zip(estimates())
         {

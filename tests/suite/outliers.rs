@@ -101,7 +101,7 @@ fn a_column_with_one_value_is_not_lost_to_calibration() {
 #[test]
 fn every_option_changes_the_scores() {
     let (mut x, base) = (surface(60, 6, 1), || OutlierDetector::new().training(epochs(3)));
-    x.column_mut(0).mapv_inplace(|cell| f64::from(cell > 0.8));
+    x.column_mut(0).assign(&Array1::from_shape_fn(60, |row| f64::from(row % 15 == 0)));
     let mut detectors: Vec<OutlierDetector> =
         trainings().into_iter().map(|training| base().training(training)).collect();
     detectors.extend([
