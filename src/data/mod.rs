@@ -16,4 +16,4 @@ pub(crate) use scaler::{Findings, Scaler};
 pub use scaling::Scaling;
 pub(crate) use survey::Survey;
 pub use table::Float;
-pub(crate) use table::{Borrowed, OwnedTable, Table, TableMut, with_view};
+pub(crate) use table::{Borrowed, OwnedTable, Sealed, Table, TableMut, with_view};

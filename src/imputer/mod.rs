@@ -7,7 +7,7 @@ use ndarray::ArrayRef2;
 
 pub use self::model::ImputerModel;
 use crate::autoencoder::reconstruction::Output;
-use crate::data::{Ranges, Rows, Scaler, Table, with_view};
+use crate::data::{Ranges, Rows, Scaler, Sealed, Table, with_view};
 use crate::kernels::noise::{self, Draw};
 use crate::kernels::{Buffer, sums};
 use crate::network::{Architecture, Refills, check_widths};
@@ -160,7 +160,7 @@ fn extremes(x: Table<'_>) -> (Vec<f64>, Vec<f64>) {
         (vec![f64::INFINITY; x.columns()], vec![f64::NEG_INFINITY; x.columns()]);
     with_view!(x, x => for row in x.rows() {
         for ((low, high), &cell) in low.iter_mut().zip(&mut high).zip(row) {
-            (*low, *high) = (low.min(cell.into()), high.max(cell.into()));
+            (*low, *high) = (low.min(cell.widen()), high.max(cell.widen()));
         }
     });
     (low, high)

@@ -7,13 +7,13 @@ use fearless_simd::{Level, prelude::*};
 /// The instruction sets that this processor has, best first.
 pub(super) fn available() -> Vec<(&'static str, Level)> {
     let best = Level::new();
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
     let levels = [
         best.as_avx512().map(|simd| ("avx512", Level::Avx512(simd))),
         best.as_avx2().map(|simd| ("avx2", Level::Avx2(simd))),
         best.as_sse2().map(|simd| ("sse2", Level::Sse2(simd))),
     ];
-    #[cfg(not(target_arch = "x86_64"))]
+    #[cfg(not(any(target_arch = "x86", target_arch = "x86_64")))]
     let levels = [Some((if cfg!(target_arch = "aarch64") { "neon" } else { "portable" }, best))];
     levels.into_iter().flatten().collect()
 }
@@ -51,7 +51,7 @@ macro_rules! vectorized {
     ($stride:expr, $simd:ident => $body:expr) => {{
         let level = $crate::kernels::simd::level();
         let _is_wide: bool = $stride % 16 == 0;
-        #[cfg(target_arch = "x86_64")]
+        #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
         let result = if let Some($simd) = level.as_avx512().filter(|_| _is_wide) {
             $simd.vectorize(
                 #[inline(always)]
@@ -63,13 +63,13 @@ macro_rules! vectorized {
                 || $body,
             )
         } else {
-            let $simd = level.as_sse2().expect("x86-64 always has SSE2");
+            let $simd = level.as_sse2().expect("Rust's x86 targets have SSE2");
             $simd.vectorize(
                 #[inline(always)]
                 || $body,
             )
         };
-        #[cfg(not(target_arch = "x86_64"))]
+        #[cfg(not(any(target_arch = "x86", target_arch = "x86_64")))]
         let result = fearless_simd::dispatch!(level, $simd => $body);
         result
     }};

@@ -212,8 +212,8 @@ fn exp_and_the_normal_quantile_are_within_their_bounds() {
 
 #[test]
 fn activations_and_their_derivatives() {
-    let functions: [(Activation, fn(f64) -> f64); 4] = [
-        (Activation::Tanh, f64::tanh),
+    let functions = [
+        (Activation::Tanh, f64::tanh as fn(f64) -> f64),
         (Activation::Linear, |s| s),
         (Activation::Logistic, |s| 1.0 / (1.0 + (-s).exp())),
         (Activation::Relu, |s| s.max(0.0)),

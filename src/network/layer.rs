@@ -15,8 +15,8 @@ use crate::kernels::noise::Key;
 use crate::kernels::{Buffer, padded};
 use crate::{Activation, Error, Float, Result};
 
-/// The most weights, biases included, that a list of widths may ask for. Training this many with
-/// Adam takes about 8 GB for a stack and 16 GB for a deep autoencoder.
+/// The most weights, biases included, that a list of widths may ask for. Training this many takes
+/// over 6 GB, with the decoders and Adam's state.
 pub const MAX_WEIGHTS: usize = 1 << 28;
 
 /// `outputs = activation(inputs · weights + bias)`, in scaled units.

@@ -23,8 +23,10 @@ pub enum Precision {
     Mixed,
 }
 
+type Observer = dyn Fn(&Epoch) -> ControlFlow<()> + Send + Sync;
+
 #[derive(Clone)]
-struct Callback(Arc<dyn Fn(&Epoch) -> ControlFlow<()> + Send + Sync>);
+struct Callback(Arc<Observer>);
 
 impl fmt::Debug for Callback {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -77,7 +79,7 @@ impl Training {
     }
 
     /// The optimiser. The default is Adam at a rate chosen for each layer, on a
-    /// [`Linear`](Schedule::Linear) schedule.
+    /// [`Linear`](Schedule::Linear) schedule, in some methods with decoupled weight decay.
     pub fn optimizer(self, optimizer: Optimizer) -> Self {
         Self { optimizer: Some(optimizer), ..self }
     }
@@ -97,7 +99,8 @@ impl Training {
         Self { weight_elimination: Some(lambda), ..self }
     }
 
-    /// Silences each hidden unit with this probability, afresh for each training row.
+    /// Silences each hidden unit with this probability, afresh for each training row. The default
+    /// is 0, except for classifiers and a small table's imputer.
     pub fn dropout(self, probability: f64) -> Self {
         Self { dropout: Some(probability), ..self }
     }

@@ -60,8 +60,13 @@ impl Job<'_> {
         let engine = Engine::new(&plan, &initial, &settings, &self);
         drop(initial);
 
-        let feed =
-            Feed { total, hold_out: training.hold_out, windows: Windows::default(), order: None };
+        let feed = Feed {
+            total,
+            hold_out: training.hold_out,
+            key: training.key().child(1).child(0),
+            windows: Windows::default(),
+            order: None,
+        };
         let mut course = Course {
             job: &self,
             engine,
@@ -170,6 +175,8 @@ impl Pace {
 struct Feed {
     total: usize,
     hold_out: Option<f64>,
+    /// The same in every stage, so that no stage is validated on rows that another trained on.
+    key: Key,
     windows: Windows,
     /// The order of the window that was read last, and that window's first row.
     order: Option<(usize, Order)>,
@@ -187,7 +194,7 @@ impl Feed {
             let order = match &mut self.order {
                 Some((start, order)) if *start == first && order.len() == x.rows() => order,
                 slot => {
-                    let key = job.key.child(0).child(first as u64);
+                    let key = self.key.child(first as u64);
                     &mut slot
                         .insert((
                             first,
