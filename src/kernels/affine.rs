@@ -47,9 +47,13 @@ impl<P: Float> Affine<P> {
         let rule = [&self.low, &self.high, &self.centre, &self.factor];
         let rule = rule.map(|values| &values[first_column..][..width]);
         match rows {
-            Pick::All => gather_rows(&mut out, x, 0..x.nrows(), rule),
+            Pick::All => {
+                assert!(x.nrows() == out.rows());
+                gather_rows(&mut out, x, |index| index, rule);
+            }
             Pick::Listed(rows) => {
-                gather_rows(&mut out, x, rows.iter().map(|&row| row as usize), rule)
+                assert!(rows.len() == out.rows());
+                gather_rows(&mut out, x, |index| rows[index] as usize, rule);
             }
         }
     }
@@ -133,44 +137,48 @@ fn run<T: Copy, const N: usize>(values: &[T], at: usize) -> [T; N] {
 fn gather_rows<T: Float, P: Float>(
     out: &mut ViewMut<'_>,
     x: ArrayView2<'_, T>,
-    rows: impl ExactSizeIterator<Item = usize> + Clone,
+    row_at: impl Fn(usize) -> usize,
     rule: [&[P]; 4],
 ) {
-    assert!(rows.len() == out.rows() && x.ncols() == out.columns());
+    assert!(x.ncols() == out.columns());
     vectorized!(LINE, _simd => match x.ncols() {
-        LINE.. if x.strides()[1] == 1 => gather_runs::<T, P, LINE>(out, x, rows, rule),
-        4.. if x.strides()[1] == 1 => gather_runs::<T, P, 4>(out, x, rows, rule),
-        _ => gather_runs::<T, P, 1>(out, x, rows, rule),
+        LINE.. if x.strides()[1] == 1 => gather_runs::<T, P, LINE>(out, x, row_at, rule),
+        4.. if x.strides()[1] == 1 => gather_runs::<T, P, 4>(out, x, row_at, rule),
+        _ => gather_runs::<T, P, 1>(out, x, row_at, rule),
     });
 }
 
-/// Goes down the rows for each run of `N` adjacent columns. The last run overlaps the one before.
+/// Goes down a few rows for each run of `N` adjacent columns, with that run's rule in registers.
+/// The last run overlaps the one before.
 #[inline(always)]
 fn gather_runs<T: Float, P: Float, const N: usize>(
     out: &mut ViewMut<'_>,
     x: ArrayView2<'_, T>,
-    rows: impl Iterator<Item = usize> + Clone,
+    row_at: impl Fn(usize) -> usize,
     rule: [&[P]; 4],
 ) {
-    let (stride, row_step, column_step) = (out.stride(), x.strides()[0], x.strides()[1]);
+    let (rows, stride, row_step, column_step) =
+        (out.rows(), out.stride(), x.strides()[0], x.strides()[1]);
     let ((height, width), cells, out) = (x.dim(), x.as_ptr(), out.flat_mut().as_mut_ptr());
-    for column in (0..width).step_by(N).map(|column| column.min(width - N)) {
-        let [low, high, centre, factor]: [[P; N]; 4] = rule.map(|values| run(values, column));
-        for (index, row) in rows.clone().enumerate() {
-            assert!(row < height);
-            // SAFETY: the row is in `x`, and `gather_rows` checked that the run's cells are adjacent.
-            let cells: [T; N] = unsafe {
-                cells
-                    .offset(row as isize * row_step + column as isize * column_step)
-                    .cast::<[T; N]>()
-                    .read()
-            };
-            let mut scaled = [0.0; N];
-            for i in 0..N {
-                scaled[i] = scale(cells[i], low[i], high[i], centre[i], factor[i]);
+    // Few enough that a cache line which two runs share is still in L1 for the second.
+    let together = if width > 4 * LINE && N > 1 { 4 } else { 128 };
+    for first in (0..rows).step_by(together) {
+        for column in (0..width).step_by(N).map(|column| column.min(width - N)) {
+            let (low, high): ([P; N], [P; N]) = (run(rule[0], column), run(rule[1], column));
+            let (centre, factor): ([P; N], [P; N]) = (run(rule[2], column), run(rule[3], column));
+            for index in first..rows.min(first + together) {
+                let row = row_at(index);
+                assert!(row < height);
+                let offset = row as isize * row_step + column as isize * column_step;
+                // SAFETY: the row is in `x`, and `gather_rows` checked that the run's cells are adjacent.
+                let cells: [T; N] = unsafe { cells.offset(offset).cast::<[T; N]>().read() };
+                let mut scaled = [0.0; N];
+                for i in 0..N {
+                    scaled[i] = scale(cells[i], low[i], high[i], centre[i], factor[i]);
+                }
+                // SAFETY: `out` has this row, and `gather_rows` checked that it has these columns.
+                unsafe { out.add(index * stride + column).cast::<[f32; N]>().write(scaled) };
             }
-            // SAFETY: `gather_rows` checked that `out` has this row and these columns.
-            unsafe { out.add(index * stride + column).cast::<[f32; N]>().write(scaled) };
         }
     }
 }
