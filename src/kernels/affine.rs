@@ -1,6 +1,5 @@
 //! Moving rows between the caller's number type and units, and a network's.
 
-use fearless_simd::Simd;
 use ndarray::ArrayView2;
 
 use super::simd::vectorized;

@@ -53,18 +53,21 @@ macro_rules! vectorized {
         let _is_wide: bool = $stride % 16 == 0;
         #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
         let result = if let Some($simd) = level.as_avx512().filter(|_| _is_wide) {
-            $simd.vectorize(
+            fearless_simd::Simd::vectorize(
+                $simd,
                 #[inline(always)]
                 || $body,
             )
         } else if let Some($simd) = level.as_avx2() {
-            $simd.vectorize(
+            fearless_simd::Simd::vectorize(
+                $simd,
                 #[inline(always)]
                 || $body,
             )
         } else {
             let $simd = level.as_sse2().expect("Rust's x86 targets have SSE2");
-            $simd.vectorize(
+            fearless_simd::Simd::vectorize(
+                $simd,
                 #[inline(always)]
                 || $body,
             )

@@ -1,7 +1,6 @@
 //! Every kernel against plain `f64` arithmetic, on each instruction set and over odd sizes.
 
 use approx::assert_abs_diff_eq;
-use fearless_simd::Simd;
 use ndarray::{Array1, Array2, Axis, s};
 
 use super::affine::{Affine, Pick};
