@@ -68,9 +68,13 @@ impl Gap {
         vec![Noise::Gaussian((0.05 * self.0).min(0.8)), Noise::Masking(masking.min(0.3))]
     }
 
-    /// How much unlabelled rows are perturbed.
+    /// How much unlabelled rows are perturbed. In many columns the gap grows, but the room between
+    /// neighbouring classes does not, so the reach has a limit.
     pub fn strength(self) -> Strength {
-        Strength { reach: 0.35 * self.0 as f32, masking: self.masking(0.035).min(0.5) as f32 }
+        Strength {
+            reach: (0.35 * self.0 as f32).min(6.0),
+            masking: self.masking(0.035).min(0.5) as f32,
+        }
     }
 
     /// The probability p whose masking moves a cell by this `share` of the gap. It adds a variance
