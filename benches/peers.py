@@ -159,7 +159,7 @@ class Bench:
             show(f"{verb} {describe(job)}", ms(ours), ms(theirs), ratio(theirs, ours))
 
     def options(self) -> None:
-        jobs = [Job([37, 19, 5], 20_000, 32, 5), Job([300, 101, 7], 10_000, 77, 3), Job([64, 16], 1_000_000, 128, 1)]
+        jobs = [Job([37, 19, 5], 20_000, 32, 5), Job([300, 101, 7], 10_000, 77, 3), Job([64, 16], 300_000, 128, 1)]
         cases = [(option, ("pretrain", option), ("pretrain", "")) for option in OPTIONS]
         cases += [(option, ("pretrain", option), ("pretrain", "four in turn")) for option in ("four at once", "four in the pool")]
         cases += [(f"fine-tuning: {option}", ("finetune", option), ("finetune", "")) for option in ("default noise and dropout", "pool")]
