@@ -47,10 +47,14 @@ impl Output {
         } as f32)
     }
 
-    /// A decoder for `encoder`, with the encoder's weights transposed and times `gain`.
-    pub fn decoder(&self, encoder: &Layer, gain: f32) -> Layer {
-        Layer::from_weights((encoder.weights() * gain).t(), self.activation)
-            .with_bias(self.biases())
+    /// A decoder with the `encoder`'s weights, transposed.
+    pub fn tied_decoder(&self, encoder: &Layer) -> Layer {
+        encoder.transposed(self.activation).with_bias(self.biases())
+    }
+
+    /// A decoder of zeros, which leaves the `encoder` alone until it has learned something itself.
+    pub fn blank_decoder(&self, encoder: &Layer) -> Layer {
+        Layer::zeros(encoder.outputs(), encoder.inputs(), self.activation).with_bias(self.biases())
     }
 
     /// The initial layers of a d–h–d autoencoder. They start out tied, whether they stay so or not.
@@ -61,7 +65,7 @@ impl Output {
             encoder = encoder
                 .with_bias((0..hidden as u64).map(|unit| 2.0 * key.child(unit).fraction() - 1.0));
         }
-        let decoder = self.decoder(&encoder, 1.0);
+        let decoder = self.tied_decoder(&encoder);
         vec![encoder, decoder]
     }
 }

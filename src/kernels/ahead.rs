@@ -1,5 +1,7 @@
 //! Fetching what will be read next while a product is busy with arithmetic.
 
+use std::ops::Range;
+
 use ndarray::ArrayView2;
 
 use super::affine::Pick;
@@ -10,61 +12,63 @@ const MOST_BYTES: usize = 256 << 10;
 
 /// Memory that will soon be read. Its addresses are only ever used as hints.
 pub(crate) struct Ahead {
-    /// Where each span of the next rows starts, and how long they all are.
-    starts: Vec<usize>,
-    bytes: usize,
-    /// The span and the byte in it to ask for next.
-    next: (usize, usize),
+    current: Range<usize>,
+    /// The most urgent span is the last.
+    waiting: Vec<Range<usize>>,
 }
 
 impl Ahead {
     pub const fn empty() -> Self {
-        Self { starts: Vec::new(), bytes: 0, next: (0, 0) }
+        Self { current: 0..0, waiting: Vec::new() }
     }
 
-    /// Replaces the list by the picked rows of `x`.
-    pub fn expect<T>(&mut self, x: ArrayView2<'_, T>, rows: Pick<'_>) {
-        self.starts.clear();
-        let ((height, width), first) = (x.dim(), x.as_ptr().addr());
-        let [row_step, column_step] =
-            [0, 1].map(|axis| (x.strides()[axis] * size_of::<T>() as isize) as usize);
-        let at = |row: usize, column: usize| {
-            first
-                .wrapping_add(row.wrapping_mul(row_step))
-                .wrapping_add(column.wrapping_mul(column_step))
-        };
-        let cells = match rows {
-            Pick::All if x.is_standard_layout() => self.list([first], x.len()),
-            Pick::All if x.strides()[0] == 1 => {
-                self.list((0..width).map(|column| at(0, column)), height)
+    /// Forgets what was expected, and expects the picked rows of `x` instead.
+    pub fn expect_rows<T>(&mut self, x: ArrayView2<'_, T>, rows: Pick<'_>) {
+        self.current = 0..0;
+        self.waiting.clear();
+        let ((height, width), [row_step, column_step]) = (x.dim(), [0, 1].map(|a| x.strides()[a]));
+        let at = |cells: isize| x.as_ptr().wrapping_offset(cells);
+        match rows {
+            Pick::All if x.is_standard_layout() => self.list([at(0)].into_iter(), x.len()),
+            Pick::All if row_step == 1 => {
+                self.list((0..width).map(|column| at(column as isize * column_step)), height);
             }
-            Pick::Listed(rows) if x.strides()[1] == 1 && x.len() * size_of::<T>() > MOST_BYTES => {
-                self.list(rows.iter().map(|&row| at(row as usize, 0)), width)
+            Pick::Listed(rows) if column_step == 1 && x.len() * size_of::<T>() > MOST_BYTES => {
+                self.list(rows.iter().map(|&row| at(row as isize * row_step)), width);
             }
-            _ => 0,
-        };
-        (self.bytes, self.next) = ((cells * size_of::<T>()).min(MOST_BYTES), (0, 0));
-        self.starts.truncate(MOST_BYTES.checked_div(self.bytes).unwrap_or(0));
+            _ => {}
+        }
     }
 
-    #[inline]
-    fn list(&mut self, starts: impl IntoIterator<Item = usize>, cells: usize) -> usize {
-        self.starts.extend(starts);
-        cells
+    /// Expects `cells` floats from `start` on, before anything else.
+    pub fn expect_first(&mut self, start: *const f32, cells: usize) {
+        self.waiting.push(std::mem::take(&mut self.current));
+        self.list([start].into_iter(), cells);
     }
 
-    /// Asks for about `count` more lines. A few at a time cost nothing, where many would stall.
+    fn list<T>(
+        &mut self,
+        starts: impl DoubleEndedIterator<Item = *const T> + ExactSizeIterator,
+        cells: usize,
+    ) {
+        let bytes = (cells * size_of::<T>()).clamp(1, MOST_BYTES);
+        let span = |start: *const T| start.addr() / LINE_BYTES * LINE_BYTES..start.addr() + bytes;
+        self.waiting.extend(starts.take(MOST_BYTES / bytes).rev().map(span));
+    }
+
+    /// Asks for up to `count` more lines. A few at a time cost nothing, where many would stall.
     #[inline(always)]
     pub(super) fn fetch(&mut self, count: usize) {
-        let (mut asked, (mut span, mut byte)) = (0, self.next);
-        while asked < count && span < self.starts.len() {
-            // The last byte may lie on one line more than the length suggests.
-            prefetch(self.starts[span].wrapping_add(byte.min(self.bytes - 1)));
-            (span, byte) =
-                if byte + 1 >= self.bytes { (span + 1, 0) } else { (span, byte + LINE_BYTES) };
-            asked += 1;
+        let Range { mut start, mut end } = self.current;
+        for _ in 0..count {
+            if start >= end {
+                let Some(next) = self.waiting.pop() else { break };
+                Range { start, end } = next;
+            }
+            prefetch(start);
+            start += LINE_BYTES;
         }
-        self.next = (span, byte);
+        self.current = start..end;
     }
 }
 

@@ -1,4 +1,4 @@
-//! Vector `tanh`, `exp` and the normal quantile. The coefficients are minimax fits.
+//! Vector `tanh`, `exp`, the inverse root and the normal quantile. The coefficients are minimax fits.
 
 use fearless_simd::prelude::*;
 
@@ -47,6 +47,19 @@ pub(super) fn exp<S: Simd>(simd: S, x: Vector<S>) -> Vector<S> {
     let whole = exponent + ROUND;
     let rest = polynomial(simd, exponent - (whole - ROUND), POWER_OF_2);
     rest * Vector::<S>::from_bits((whole.to_bits() + 127) << 23)
+}
+
+/// The third factor of [`inverse_root`].
+pub(super) const INVERSE_ROOT_SCALE: f32 = 0.66315316;
+
+/// Two factors whose product, times a constant, is `1 / √x` within a relative 2e-5, for a normal
+/// `x`. Unlike a root and a division it keeps pace with a product, on every processor alike.
+#[inline(always)]
+pub(super) fn inverse_root<S: Simd>(simd: S, x: Vector<S>) -> (Vector<S>, Vector<S>) {
+    // Halving and negating the exponent gives a first guess, which a parabola corrects.
+    let rough = Vector::<S>::from_bits(S::u32s::splat(simd, 0x5f20_0000) - (x.to_bits() >> 1));
+    let offset = (x * rough).mul_add(rough, -1.3276938);
+    (rough, offset.mul_add(offset, 1.4074697))
 }
 
 /// The standard normal value below which a share `uniform` in (0, 1) lies, within 0.4%.

@@ -26,7 +26,9 @@ impl Buffer {
     }
 
     pub fn zeros(len: usize) -> Self {
-        Self(vec![Line([0.0; LINE]); len.div_ceil(LINE)])
+        let mut lines = super::memory::reserve(len.div_ceil(LINE));
+        lines.resize(len.div_ceil(LINE), Line([0.0; LINE]));
+        Self(lines)
     }
 
     /// The buffer as a matrix of unspecified content. It grows if it must.

@@ -7,7 +7,7 @@ use super::simd::{Vector, lanes, load, splat, store, vectorized};
 use super::{ViewMut, math};
 
 /// Names one independent stream of random numbers.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Key(pub u64);
 
 impl Key {

@@ -1,7 +1,5 @@
 //! The two sides of a product, and their conversion to the form that it reads fastest.
 
-use std::ops::Range;
-
 use super::{Buffer, View, sums};
 
 /// The left side: `rows × depth`, with any strides, because its cells are broadcast one by one.
@@ -41,12 +39,6 @@ impl<'a> Left<'a> {
         let (view, paired) = pair_rows(view, mixed, scratch).map_or((view, false), |v| (v, true));
         let (rows, depth, depth_step) = (view.columns(), view.rows(), view.stride());
         Self { cells: view.into_flat(), rows, depth, row_step: 1, depth_step, paired }
-    }
-
-    #[inline]
-    pub fn select_rows(self, rows: Range<usize>) -> Self {
-        assert!(rows.end <= self.rows);
-        Self { cells: &self.cells[rows.start * self.row_step..], rows: rows.len(), ..self }
     }
 }
 

@@ -1,29 +1,31 @@
 //! The register-tiled matrix product.
 
 use std::mem::MaybeUninit;
+use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use fearless_simd::prelude::*;
 
 use super::simd::{Vector, lanes, load, splat, store, vectorized};
+use super::sums::TREE_LEVELS;
+use super::update::Update;
 use super::{Ahead, Left, Right, ViewMut};
-
-/// The most runs that one product's depth can be cut into.
-const MAX_RUNS: usize = 16;
 
 /// Terms between two rounds of prefetching.
 const STRETCH: usize = 32;
 
-/// What is added to a product, after its sums are complete.
-#[derive(Clone, Copy)]
-pub(crate) enum Addend<'a> {
-    Nothing,
-    /// The same padded row for every row: a bias.
-    Row(&'a [f32]),
-    /// What the output held before.
-    Output,
+/// What becomes of a product's sums.
+pub(crate) enum Merge<'a> {
+    /// They replace the output.
+    Replace,
+    /// They replace it, with this padded row added to each of their rows.
+    Biased(&'a [f32]),
+    /// They are added to it.
+    Add,
+    /// They are its gradient, and it moves against them. The optimiser's moments go with it.
+    Descend(&'a Update, &'a mut [f32]),
 }
 
-/// `out = left · right + addend`.
+/// Merges `left · right` into `out`.
 ///
 /// `cuts` lists the depths, in rising order, at which one run of terms ends and the next begins.
 /// Each run is summed by itself and the runs are then added as a balanced tree. Threads that each
@@ -34,30 +36,40 @@ pub(crate) fn multiply(
     left: Left<'_>,
     Right(right): Right<'_>,
     cuts: &[usize],
-    addend: Addend<'_>,
+    merge: Merge<'_>,
     ahead: &mut Ahead,
 ) {
     assert!(out.rows() == left.rows && left.depth == right.rows() && left.depth > 0);
     assert!(out.columns() == right.columns() && out.lanes() <= right.lanes());
-    assert!((cuts.len() + 1).is_power_of_two() && cuts.len() < MAX_RUNS);
+    assert!((cuts.len() + 1).is_power_of_two() && cuts.len() < 1 << TREE_LEVELS);
     if out.rows() == 0 {
         return;
     }
     let last_left = (left.rows - 1) * left.row_step + (left.depth - 1) * left.depth_step;
     assert!(last_left < left.cells.len());
 
-    let (out_stride, out_lanes, columns) = (out.stride(), out.lanes(), out.columns());
-    let out = out.flat_mut().as_mut_ptr();
-    let addend = match addend {
-        Addend::Nothing => None,
-        Addend::Row(row) => Some((row[..out_lanes].as_ptr(), 0)),
-        Addend::Output => Some((out.cast_const(), out_stride)),
+    let (out_stride, lanes, columns) = (out.stride(), out.lanes(), out.columns());
+    let (cells, out) = (out.flat().len(), out.flat_mut().as_mut_ptr());
+    let (addend, descent) = match merge {
+        Merge::Replace => (None, None),
+        Merge::Biased(row) => (Some((row[..lanes].as_ptr(), 0)), None),
+        Merge::Add => (Some((out.cast_const(), out_stride)), None),
+        Merge::Descend(update, moments) => {
+            (None, Some((update, moments[..update.rule.moments() * cells].as_mut_ptr())))
+        }
     };
-    let (right_stride, right) = (right.stride(), right.flat().as_ptr());
-    let row_offsets = std::array::from_fn(|row| row * left.row_step);
-    let product =
-        Product { left, row_offsets, cuts, right, right_stride, out, out_stride, columns, addend };
-
+    let product = Product {
+        left,
+        row_offsets: std::array::from_fn(|row| row * left.row_step),
+        cuts,
+        right: right.flat().as_ptr(),
+        right_stride: right.stride(),
+        out,
+        out_stride,
+        columns,
+        addend,
+        descent,
+    };
     dispatch(&product, ahead);
 }
 
@@ -97,8 +109,19 @@ pub(super) struct Product<'a> {
     out_stride: usize,
     columns: usize,
     addend: Option<(*const f32, usize)>,
+    descent: Option<(&'a Update, *mut f32)>,
 }
 
+/// The first row and column of a tile, and where its sums are written, with what stride.
+#[derive(Clone, Copy)]
+struct Place {
+    row: usize,
+    column: usize,
+    sums: *mut f32,
+    stride: usize,
+}
+
+#[allow(clippy::needless_range_loop, reason = "constant indices keep the sums in registers")]
 impl Product<'_> {
     /// Covers the output with the largest tiles whose sums fit in the registers.
     #[inline(always)]
@@ -127,33 +150,40 @@ impl Product<'_> {
         column: usize,
         ahead: &mut Ahead,
     ) -> usize {
+        // A gradient is applied a tile at a time, while the next tile's products are under way.
+        let mut gradient = MaybeUninit::<[[Vector<S>; VECTORS]; ROWS]>::uninit();
         let mut row = 0;
         while row < self.left.rows {
-            // Two tiles of 4 keep more sums in flight than a tile of 6 and two single rows.
-            row += match self.left.rows - row {
-                8 if ROWS == 6 => self.tile::<S, 4, VECTORS>(simd, op, row, column, ahead),
-                left if left >= ROWS => self.tile::<S, ROWS, VECTORS>(simd, op, row, column, ahead),
-                4.. => self.tile::<S, 4, VECTORS>(simd, op, row, column, ahead),
-                2.. => self.tile::<S, 2, VECTORS>(simd, op, row, column, ahead),
-                _ => self.tile::<S, 1, VECTORS>(simd, op, row, column, ahead),
+            let (sums, stride) = match self.descent {
+                Some(_) => (gradient.as_mut_ptr().cast(), VECTORS * lanes(simd)),
+                None => (self.out.wrapping_add(row * self.out_stride + column), self.out_stride),
             };
+            let place = Place { row, column, sums, stride };
+            // Two tiles of 4 keep more sums in flight than a tile of 6 and one of 2.
+            let rows = match self.left.rows - row {
+                8 if ROWS == 6 => self.tile::<S, 4, VECTORS>(simd, op, place, ahead),
+                left if left >= ROWS => self.tile::<S, ROWS, VECTORS>(simd, op, place, ahead),
+                4.. => self.tile::<S, 4, VECTORS>(simd, op, place, ahead),
+                2.. => self.tile::<S, 2, VECTORS>(simd, op, place, ahead),
+                _ => self.tile::<S, 1, VECTORS>(simd, op, place, ahead),
+            };
+            self.descend::<S, VECTORS>(simd, place, rows);
+            row += rows;
         }
         VECTORS
     }
 
     /// Computes `ROWS × VECTORS` vectors in registers, and returns `ROWS`.
     #[inline(always)]
-    #[allow(clippy::needless_range_loop, reason = "constant indices keep the sums in registers")]
     fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
         &self,
         simd: S,
         op: impl MultiplyAdd<S>,
-        row: usize,
-        column: usize,
+        place: Place,
         ahead: &mut Ahead,
     ) -> usize {
-        let (width, left) = (lanes(simd), &self.left);
-        let mut subtrees = [const { MaybeUninit::uninit() }; MAX_RUNS.ilog2() as usize];
+        let (Place { row, column, .. }, width, left) = (place, lanes(simd), &self.left);
+        let mut subtrees = [const { MaybeUninit::uninit() }; TREE_LEVELS];
         let mut sums: [[Vector<S>; VECTORS]; ROWS];
         let (mut run, mut depth) = (0_usize, 0);
         // SAFETY: `multiply` checked that every operand covers the output's rows, its padded
@@ -162,7 +192,7 @@ impl Product<'_> {
         unsafe {
             let read = {
                 #[inline(always)]
-                |at: *const f32| load(simd, std::slice::from_raw_parts(at, width))
+                |at: *const f32| load(simd, from_raw_parts(at, width))
             };
             let mut left_at = left.cells.as_ptr().add(row * left.row_step);
             let mut right_at = self.right.add(column);
@@ -211,14 +241,37 @@ impl Product<'_> {
                     }
                 }
             }
-            let (out, stride) = (self.out, self.out_stride);
             for r in 0..ROWS {
                 for v in 0..VECTORS {
-                    let at = out.add((row + r) * stride + column + v * width);
-                    store(simd, sums[r][v], std::slice::from_raw_parts_mut(at, width));
+                    let at = place.sums.add(r * place.stride + v * width).cast::<Vector<S>>();
+                    at.write_unaligned(sums[r][v]);
                 }
             }
         }
         ROWS
+    }
+
+    /// Moves a tile of the output against the gradient at `place`, if that is what was asked for.
+    #[inline(always)]
+    fn descend<S: Simd, const VECTORS: usize>(&self, simd: S, place: Place, rows: usize) {
+        let Some((&update, moments)) = self.descent else { return };
+        let (width, count, out, stride) =
+            (lanes(simd), update.rule.moments(), self.out, self.out_stride);
+        for r in 0..rows {
+            for v in 0..VECTORS {
+                let at = (place.row + r) * stride + place.column + v * width;
+                // SAFETY: `tile` has written these sums, the tile is inside the output, and
+                // `multiply` checked that there are `count` moments for each of its cells.
+                let (gradient, weights, moments) = unsafe {
+                    (
+                        from_raw_parts(place.sums.add((r * VECTORS + v) * width), width),
+                        from_raw_parts_mut(out.add(at), width),
+                        from_raw_parts_mut(moments.add(count * at), count * width),
+                    )
+                };
+                let weight = update.step(simd, load(simd, weights), load(simd, gradient), moments);
+                store(simd, weight, weights);
+            }
+        }
     }
 }

@@ -6,6 +6,9 @@ use super::simd::{Vector, lanes, load, map, map_with, splat, store, vectorized};
 use super::{LINE, View, ViewMut};
 use crate::data::Float;
 
+/// Sums are added as balanced trees of up to this many levels.
+pub(crate) const TREE_LEVELS: usize = 4;
+
 /// `out = source`, padding included.
 pub(crate) fn copy(mut out: ViewMut<'_>, source: View<'_>) {
     assert!(out.rows() == source.rows() && out.columns() == source.columns());
@@ -23,11 +26,11 @@ pub(crate) fn zero_missing(mut cells: ViewMut<'_>) {
     });
 }
 
-/// `out[column] = Σ source[row, column]`, for a padded `out`.
-pub(crate) fn column_sums(out: &mut [f32], source: View<'_>) {
+/// `out[column] += Σ source[row, column]`, for a padded `out`.
+pub(crate) fn add_columns(out: &mut [f32], source: View<'_>) {
     vectorized!(source.stride(), simd => for column in (0..source.lanes()).step_by(lanes(simd)) {
         // Two chains hide the latency of addition.
-        let (mut even, mut odd) = (splat(simd, 0.0), splat(simd, 0.0));
+        let (mut even, mut odd) = (load(simd, &out[column..]), splat(simd, 0.0));
         let mut pairs = source.flat()[column..].chunks_exact(2 * source.stride());
         for pair in &mut pairs {
             (even, odd) = (even + load(simd, pair), odd + load(simd, &pair[source.stride()..]));
@@ -56,11 +59,13 @@ pub(crate) fn tree_sum(mut out: ViewMut<'_>, parts: &[&[f32]], bias: Option<&[f3
 }
 
 #[inline(always)]
-fn add_parts<S: Simd>(simd: S, parts: &[&[f32]], at: usize) -> Vector<S> {
-    if let [first, second] = parts {
-        return load(simd, &first[at..]) + load(simd, &second[at..]);
+pub(super) fn add_parts<S: Simd>(simd: S, parts: &[&[f32]], at: usize) -> Vector<S> {
+    match parts {
+        [only] => return load(simd, &only[at..]),
+        [first, second] => return load(simd, &first[at..]) + load(simd, &second[at..]),
+        _ => {}
     }
-    let mut subtrees = [splat(simd, 0.0); 5];
+    let mut subtrees = [splat(simd, 0.0); TREE_LEVELS + 1];
     for (index, part) in parts.iter().enumerate() {
         let (mut sum, level) = (load(simd, &part[at..]), index.trailing_ones() as usize);
         for subtree in &subtrees[..level] {

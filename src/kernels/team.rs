@@ -11,21 +11,24 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use super::Buffer;
 use super::threads::{Patience, with_helpers};
 
-/// Spins after which a thread takes over an unclaimed task from a member that was present so far.
+/// Spins between two looks at whether a late member's thread has gone.
 const GRACE: u32 = 200;
 
 /// What a task can send and receive.
 pub(crate) struct Mail<'a> {
-    pub outbox: &'a mut Buffer,
+    pub outbox: &'a mut [f32],
     /// Every member's outbox of the previous phase.
     pub inboxes: &'a [Buffer],
 }
 
-impl Mail<'_> {
-    /// What each member sent last. A team of one has no barriers, and reads its own outbox.
-    pub fn latest(&self) -> &[Buffer] {
-        if self.inboxes.is_empty() { std::slice::from_ref(self.outbox) } else { self.inboxes }
-    }
+/// What the members of a team do in each phase.
+pub(crate) trait Routine<Member>: Sync {
+    /// The part that the other members wait for.
+    fn exchange(&self, phase: usize, member: &mut Member, mail: Mail<'_>);
+
+    /// The part that needs no mail, and so hides the time that mail takes. The next phase's
+    /// inboxes will be at the addresses in `coming`.
+    fn meanwhile(&self, phase: usize, member: &mut Member, coming: &[*const f32]);
 }
 
 /// Keeps a value off the cache lines of its neighbours.
@@ -40,9 +43,11 @@ pub(crate) struct Team<Member> {
 }
 
 impl<Member: Send> Team<Member> {
-    pub fn new(members: impl Iterator<Item = Member>) -> Self {
+    /// Each of the `members` can send `capacity` floats in a phase.
+    pub fn new(members: impl Iterator<Item = Member>, capacity: usize) -> Self {
         let members: Vec<Apart<Member>> = members.map(Apart).collect();
-        Self { boxes: [(); 2].map(|()| vec![Buffer::empty(); members.len()]), members }
+        let boxes = [(); 2].map(|()| members.iter().map(|_| Buffer::zeros(capacity)).collect());
+        Self { members, boxes }
     }
 
     pub fn members(&self) -> impl Iterator<Item = &Member> {
@@ -53,38 +58,35 @@ impl<Member: Send> Team<Member> {
         self.members.iter_mut().map(|member| &mut member.0)
     }
 
-    /// Runs `task(phase, member, mail)` for every member and each phase in `0..phases`.
-    pub fn run(&mut self, phases: usize, task: &Task<'_, Member>) {
-        if let [only] = &mut self.members[..] {
-            let outbox = &mut self.boxes[0][0];
-            return (0..phases).for_each(|p| task(p, &mut only.0, Mail { outbox, inboxes: &[] }));
-        }
+    /// Takes every member through each phase in `0..phases`.
+    pub fn run(&mut self, phases: usize, routine: &dyn Routine<Member>) {
         let size = self.members.len();
         let counters = || (0..size).map(|_| Apart::default()).collect();
         let run = Run {
             members: self.members.as_mut_ptr(),
+            addresses: self.boxes.each_ref().map(|all| all.iter().map(|b| b.as_ptr()).collect()),
             boxes: self.boxes.each_mut().map(|boxes| boxes.as_mut_ptr()),
-            claimed: counters(),
-            done: counters(),
+            stages: counters(),
+            sent: counters(),
             panicked: AtomicBool::new(false),
             phases,
-            task,
+            routine,
         };
         with_helpers(size, &|worker| run.work(worker));
     }
 }
 
-type Task<'a, Member> = dyn Fn(usize, &mut Member, Mail<'_>) + Sync + 'a;
-
 struct Run<'a, Member> {
     members: *mut Apart<Member>,
     boxes: [*mut Buffer; 2],
-    /// For each member, how many of its tasks have been claimed, and how many are done.
-    claimed: Vec<Apart<AtomicUsize>>,
-    done: Vec<Apart<AtomicUsize>>,
+    addresses: [Vec<*const f32>; 2],
+    /// For each member, twice its finished tasks, plus 1 while a thread is on the next.
+    stages: Vec<Apart<AtomicUsize>>,
+    /// For each member, the exchanges that it has finished.
+    sent: Vec<Apart<AtomicUsize>>,
     panicked: AtomicBool,
     phases: usize,
-    task: &'a Task<'a, Member>,
+    routine: &'a dyn Routine<Member>,
 }
 
 // SAFETY: `attempt` hands each member and outbox to one thread at a time.
@@ -101,45 +103,51 @@ impl Drop for Alarm<'_> {
 
 impl<Member> Run<'_, Member> {
     fn work(&self, own: usize) {
-        let (size, alarm) = (self.done.len(), Alarm(&self.panicked));
-        let first = self.done.iter().map(|done| done.0.load(Acquire)).min().unwrap_or(0);
+        let (size, alarm) = (self.sent.len(), Alarm(&self.panicked));
+        let first = self.sent.iter().map(|sent| sent.0.load(Acquire)).min().unwrap_or(0);
         let mut absent = vec![false; size];
         for phase in first..self.phases {
             self.attempt(phase, own);
             for member in (own + 1..size).chain(0..=own) {
-                let (mut patience, mut taken) = (Patience::default(), false);
-                while self.done[member].0.load(Acquire) <= phase {
-                    if patience.waits == if absent[member] { 0 } else { GRACE } {
-                        taken = self.attempt(phase, member);
-                    }
+                let mut patience = Patience::default();
+                // A member is taken over once it has been found idle twice running.
+                let mut was_idle = std::mem::take(&mut absent[member]);
+                while self.sent[member].0.load(Acquire) <= phase {
                     if self.panicked.load(Relaxed) {
                         return;
                     }
+                    if patience.waits % GRACE == 0 && (was_idle || patience.waits > 0) {
+                        absent[member] = was_idle && self.attempt(phase, member);
+                        was_idle = self.stages[member].0.load(Relaxed) == 2 * phase;
+                    }
                     patience.wait();
                 }
-                absent[member] = taken;
             }
         }
         std::mem::forget(alarm);
     }
 
-    /// Runs a task unless it has been claimed. The caller has seen all earlier phases done.
+    /// Runs a task, unless its member is busy or past it. The caller has seen every exchange of
+    /// the phase before finished.
     fn attempt(&self, phase: usize, member: usize) -> bool {
-        let claim = self.claimed[member].0.compare_exchange(phase, phase + 1, Relaxed, Relaxed);
-        if claim.is_ok() {
-            // SAFETY: only this thread has claimed this member in this phase, all earlier tasks
-            // are done, and no later one starts before this one is. So nobody else touches the
-            // member or its outbox, and the boxes of the other parity are only being read.
-            let (state, outbox, inboxes) = unsafe {
-                (
-                    &mut (*self.members.add(member)).0,
-                    &mut *self.boxes[phase % 2].add(member),
-                    std::slice::from_raw_parts(self.boxes[1 - phase % 2], self.done.len()),
-                )
-            };
-            (self.task)(phase, state, Mail { outbox, inboxes });
-            self.done[member].0.store(phase + 1, Release);
+        let stage = &self.stages[member].0;
+        if stage.compare_exchange(2 * phase, 2 * phase + 1, Acquire, Relaxed).is_err() {
+            return false;
         }
-        claim.is_ok()
+        // SAFETY: only this thread has the member until it advances `stage`. All earlier exchanges
+        // are finished, and no later one starts before `sent` is advanced, by when the mail is
+        // gone. So nobody else touches the outbox, and the other boxes are only being read.
+        let (state, outbox, inboxes) = unsafe {
+            (
+                &mut (*self.members.add(member)).0,
+                &mut *self.boxes[phase % 2].add(member),
+                std::slice::from_raw_parts(self.boxes[1 - phase % 2], self.sent.len()),
+            )
+        };
+        self.routine.exchange(phase, state, Mail { outbox, inboxes });
+        self.sent[member].0.store(phase + 1, Release);
+        self.routine.meanwhile(phase, state, &self.addresses[phase % 2]);
+        stage.store(2 * phase + 2, Release);
+        true
     }
 }

@@ -6,7 +6,7 @@ use ndarray::{Array1, Array2, Axis, s};
 use super::affine::{Affine, Pick};
 use super::noise::{Draw, Key};
 use super::simd::{FORCED, available, map, vectorized};
-use super::update::{Rule, Update};
+use super::update::{Penalties, Rule, Update};
 use super::*;
 
 const SIZES: [usize; 9] = [1, 3, 8, 9, 16, 17, 37, 50, 71];
@@ -76,7 +76,7 @@ fn products_are_exact_on_short_mantissas() {
                     left,
                     right,
                     cuts,
-                    Addend::Row(row.flat()),
+                    Merge::Biased(row.flat()),
                     &mut Ahead::empty(),
                 );
                 assert_eq!(array(&out), a.dot(&b) + &bias);
@@ -85,7 +85,7 @@ fn products_are_exact_on_short_mantissas() {
                     Left::prepare_transposed(turned.view(), mixed, s3),
                     right,
                     cuts,
-                    Addend::Output,
+                    Merge::Add,
                     &mut Ahead::empty(),
                 );
                 assert_eq!(array(&out), 2.0 * a.dot(&b) + &bias);
@@ -104,7 +104,7 @@ fn subtrees_of_a_product_add_up_to_its_bits() {
             let cuts: Vec<usize> = (16..depths.len()).step_by(16).collect();
             let left = Left::new(a.view().select_columns(depths.clone()));
             let right = Right::prepare(b.view().select_rows(depths), &left, &mut scratch);
-            multiply(out.view_mut(), left, right, &cuts, Addend::Nothing, &mut Ahead::empty());
+            multiply(out.view_mut(), left, right, &cuts, Merge::Replace, &mut Ahead::empty());
             out
         };
         for size in [16, 32, 64] {
@@ -135,7 +135,7 @@ fn copies_and_sums() {
         sums::unpad(unpadded.view_mut(), copy.view());
         assert_eq!(unpadded, x);
         let mut totals = Matrix::zeros(1, columns, padded(columns));
-        sums::column_sums(totals.flat_mut(), copy.view());
+        sums::add_columns(totals.flat_mut(), copy.view());
         assert_eq!(array(&totals).row(0), x.sum_axis(Axis(0)));
         assert_eq!(sums::sum_of_squares(copy.row(0)), x.row(0).dot(&x.row(0)));
         assert!(sums::all_finite(copy.view()));
@@ -265,30 +265,56 @@ fn losses_and_their_derivatives() {
 }
 
 #[test]
-fn updates_follow_their_rules() {
+fn updates_follow_their_rules_from_stored_gradients_and_inside_a_product() {
     on_each_shape(|rows, columns| {
-        for rule in
-            [Rule::Sgd { momentum: 0.5 }, Rule::Adam { beta1: 0.5, beta2: 0.75, epsilon: 0.125 }]
-        {
-            let mut w = random(rows, columns, 1);
-            let (mut weights, mut first, mut second) = (matrix(&w), &w * 0.0, &w * 0.0);
-            let mut moments = Buffer::zeros(2 * weights.flat().len());
+        for rule in [Rule::Sgd { momentum: 0.5 }, Rule::Adam { beta1: 0.5, beta2: 0.75 }] {
+            let penalties = Some(Penalties { decay: 0.125, elimination: 0.5, shrinkage: 0.5 });
+            let update = Update { rule, rate: 0.25, penalties };
+            let mut w = random(rows.next_multiple_of(2), columns, 1);
+            let (mut first, mut second) = (&w * 0.0, &w * 0.0);
+            let [mut stored, mut fused] = [(); 2].map(|()| matrix(&w));
+            let mut moments = [(); 2].map(|()| Buffer::zeros(2 * fused.flat().len()));
             for step in 2..5 {
-                let gradient = random(rows, columns, step);
-                let update =
-                    Update { rule, rate: 0.25, decay: 0.125, elimination: 0.5, shrinkage: 0.5 };
-                update.apply(weights.view_mut(), &mut moments, matrix(&gradient).flat());
+                // Well away from 0, where the direction of Adam's step would hang on rounding.
+                let (a, b) = (random(w.nrows(), 3, step) + 2.0, random(3, columns, step) + 2.0);
+                let (gradient, half) = (a.dot(&b), matrix(&(a.dot(&b) / 2.0)));
+                update.apply(stored.flat_mut(), &mut moments[0], &[half.flat(), half.flat()]);
+                let (a, b, merge) =
+                    (matrix(&a), matrix(&b), Merge::Descend(&update, &mut moments[1]));
+                multiply(
+                    fused.view_mut(),
+                    Left::new(a.view()),
+                    Right(b.view()),
+                    &[],
+                    merge,
+                    &mut Ahead::empty(),
+                );
+
                 let gradient = gradient + 0.25 * &w + &w / (1.0 + w.pow2()).pow2();
                 (first, second) = (0.5 * first + &gradient, 0.75 * second + gradient.pow2());
-                w = 0.875 * w
-                    - 0.25
-                        * if rule.moments() == 2 {
-                            &first / (second.sqrt() + 0.125)
-                        } else {
-                            first.clone()
-                        };
+                let direction =
+                    if rule.moments() == 2 { &first / second.sqrt() } else { first.clone() };
+                w = 0.875 * w - 0.25 * direction;
             }
-            assert_near(&array(&weights), &w, 1e-4);
+            assert_near(&array(&stored), &w, 3e-5);
+            assert_eq!(array(&stored), array(&fused));
+        }
+    });
+}
+
+#[test]
+fn the_inverse_root_is_within_its_bound() {
+    on_each_instruction_set(|| {
+        let normal = f32::MIN_POSITIVE.to_bits()..f32::INFINITY.to_bits();
+        let inputs: Vec<f32> =
+            normal.step_by(1 << 14).map(|bits| f32::from_bits(bits + 77)).collect();
+        let mut outputs = inputs.clone();
+        vectorized!(LINE, simd => map(simd, &mut outputs, |x| {
+            let (rough, correction) = math::inverse_root(simd, x);
+            rough * correction * math::INVERSE_ROOT_SCALE
+        }));
+        for (&x, y) in inputs.iter().zip(outputs) {
+            assert_abs_diff_eq!(f64::from(y) * f64::from(x).sqrt(), 1.0, epsilon = 2e-5);
         }
     });
 }
@@ -296,20 +322,14 @@ fn updates_follow_their_rules() {
 #[test]
 fn blank_columns_never_become_subnormal() {
     on_each_instruction_set(|| {
-        for rule in
-            [Rule::Sgd { momentum: 0.9 }, Rule::Adam { beta1: 0.9, beta2: 0.99, epsilon: 1e-7 }]
-        {
+        for rule in [Rule::Sgd { momentum: 0.9 }, Rule::Adam { beta1: 0.9, beta2: 0.99 }] {
             for (decay, shrinkage) in [(0.0, 0.0), (0.1, 0.0), (0.0, 1.0)] {
-                let mut weights = matrix(&random(1, 16, 1));
-                let (mut moments, update) = (
-                    vec![1.0; 32],
-                    Update { rule, rate: 0.01, decay, elimination: 0.0, shrinkage },
-                );
+                let penalties = Some(Penalties { decay, elimination: 0.0, shrinkage });
+                let (mut weights, mut moments) = (matrix(&random(1, 16, 1)), vec![1.0; 32]);
                 for _ in 0..20_000 {
-                    update.apply(weights.view_mut(), &mut moments, &[0.0; 16]);
-                    assert!(
-                        !weights.flat().iter().chain(&moments).any(|value| value.is_subnormal())
-                    );
+                    let update = Update { rule, rate: 0.01, penalties };
+                    update.apply(weights.flat_mut(), &mut moments, &[&[0.0; 16]]);
+                    assert!(!weights.flat().iter().chain(&moments).any(|x| x.is_subnormal()));
                 }
             }
         }
@@ -371,21 +391,31 @@ fn rows_are_scaled_and_restored() {
     });
 }
 
+/// Members know their number and count their tasks. One of them fails in the given phase.
+struct Greeting(usize);
+
+impl team::Routine<(f32, usize)> for Greeting {
+    fn exchange(&self, phase: usize, (index, tasks): &mut (f32, usize), mail: team::Mail<'_>) {
+        assert!(*tasks % 500 == phase && (phase, *index) != (self.0, 1.0));
+        for (sender, inbox) in mail.inboxes.iter().enumerate().filter(|_| phase > 0) {
+            assert_eq!(inbox[..2], [sender as f32, phase as f32 - 1.0]);
+        }
+        mail.outbox[..2].copy_from_slice(&[*index, phase as f32]);
+    }
+
+    fn meanwhile(&self, _: usize, (_, tasks): &mut (f32, usize), _: &[*const f32]) {
+        *tasks += 1;
+    }
+}
+
 #[test]
 fn a_team_delivers_each_phase_s_mail_and_survives_a_panic() {
     for threads in [1, 2, 5] {
         rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(|| {
-            let mut team = team::Team::new((0..4).map(|index| (index as f32, 0)));
-            team.run(500, &|phase, (index, phases_run), mail| {
-                for (sender, inbox) in mail.inboxes.iter().enumerate().filter(|_| phase > 0) {
-                    assert_eq!(inbox[..2], [sender as f32, phase as f32 - 1.0]);
-                }
-                mail.outbox.shaped(1, 2, 8).row_mut(0).copy_from_slice(&[*index, phase as f32]);
-                *phases_run += 1;
-            });
+            let mut team = team::Team::new((0..4).map(|index| (index as f32, 0)), 2);
+            team.run(500, &Greeting(usize::MAX));
             assert!(team.members().all(|member| member.1 == 500));
-            let fail =
-                || team.run(500, &|phase, member, _| assert!(phase < 300 || member.0 != 1.0));
+            let fail = || team.run(500, &Greeting(300));
             assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(fail)).is_err());
         });
     }

@@ -1,6 +1,7 @@
 //! Borrowing threads from the caller's rayon pool, without ever waiting for a busy one.
 
 use std::any::Any;
+use std::convert::Infallible;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, Mutex, PoisonError, RwLock, TryLockError};
 
@@ -82,6 +83,19 @@ pub(crate) fn try_for_each<Item, E: Send>(
     failures.into_iter().min_by_key(|(index, _)| *index).map_or(Ok(()), |(_, error)| Err(error))
 }
 
+/// `work(0)` to `work(count − 1)`, each on a thread of its own if one is free.
+pub(crate) fn map<T: Send>(
+    count: usize,
+    work: impl Fn(usize) -> T + Sync,
+) -> impl Iterator<Item = T> {
+    let mut results: Vec<Option<T>> = (0..count).map(|_| None).collect();
+    let Ok(()) = try_for_each(count, results.iter_mut().enumerate(), |(index, result)| {
+        *result = Some(work(index));
+        Ok::<(), Infallible>(())
+    });
+    results.into_iter().flatten()
+}
+
 /// Waits by spinning briefly, and then by giving the core to whoever else wants it.
 #[derive(Default)]
 pub(super) struct Patience {
@@ -93,7 +107,7 @@ impl Patience {
 
     #[inline]
     pub fn wait(&mut self) {
-        self.waits = self.waits.saturating_add(1);
+        self.waits = self.waits.wrapping_add(1);
         if self.waits < Self::SPINS { std::hint::spin_loop() } else { std::thread::yield_now() }
     }
 }

@@ -168,7 +168,7 @@ impl<'a> Pipeline<'a> {
                 self.scaler.gather(inputs, x, Pick::All, 0);
             }
             if let Some(upcoming) = upcoming {
-                with_view!(upcoming, upcoming => scratch.ahead.expect(upcoming, Pick::All));
+                with_view!(upcoming, upcoming => scratch.ahead.expect_rows(upcoming, Pick::All));
             }
             let (mut current, mut next) = (current, next);
             for pass in 0..=self.refills.map_or(0, |refills| refills.count) {

@@ -8,11 +8,11 @@ use rand::SeedableRng;
 use rand_distr::Uniform;
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use super::weights::Weights;
+use super::weights::{Shape, Weights, panels};
 use crate::data::{Scaler, Table};
 use crate::error::check_shape;
 use crate::kernels::noise::Key;
-use crate::kernels::{Buffer, padded};
+use crate::kernels::{Buffer, padded, sums};
 use crate::{Activation, Error, Float, Result};
 
 /// The most weights, biases included, that a list of widths may ask for. Training this many takes
@@ -48,13 +48,21 @@ impl Layer {
     pub(crate) fn from_weights(values: ArrayView2<'_, f32>, activation: Activation) -> Self {
         let (inputs, outputs) = values.dim();
         let mut layer = Self::zeros(inputs, outputs, activation);
-        layer.weights.fill(0..inputs, 0..outputs, |row, column| values[[row, column]]);
+        layer.weights.assign(values);
         layer
     }
 
-    pub(super) fn zeros(inputs: usize, outputs: usize, activation: Activation) -> Self {
-        let weights = Weights::zeros(inputs, outputs, padded(outputs));
+    pub(crate) fn zeros(inputs: usize, outputs: usize, activation: Activation) -> Self {
+        let weights =
+            Weights::zeros(Shape { rows: inputs, columns: outputs, lanes: padded(outputs) });
         Self { weights, bias: Buffer::zeros(outputs), activation }
+    }
+
+    /// A layer with these weights transposed, and a bias of 0.
+    pub(crate) fn transposed(&self, activation: Activation) -> Self {
+        let mut layer = Self::zeros(self.outputs(), self.inputs(), activation);
+        layer.weights.assign_transposed(&self.weights);
+        layer
     }
 
     /// Glorot and Bengio's uniform initialisation.
@@ -85,26 +93,23 @@ impl Layer {
     }
 
     pub(crate) fn is_finite(&self) -> bool {
-        let panels = &self.weights.panels;
-        panels.iter().all(|panel| crate::kernels::sums::all_finite(panel.view()))
+        panels(0..self.outputs()).all(|columns| sums::all_finite(self.weights.view(columns)))
             && self.bias().iter().all(|bias| bias.is_finite())
     }
 
     /// The number of inputs.
     pub fn inputs(&self) -> usize {
-        self.weights.rows()
+        self.weights.shape.rows
     }
 
     /// The number of outputs.
     pub fn outputs(&self) -> usize {
-        self.weights.columns()
+        self.weights.shape.columns
     }
 
     /// A copy of the weights, `inputs × outputs`.
     pub fn weights(&self) -> Array2<f32> {
-        Array2::from_shape_fn((self.inputs(), self.outputs()), |(row, column)| {
-            self.weights.get(row, column)
-        })
+        self.weights.to_array()
     }
 
     /// The bias of each output.

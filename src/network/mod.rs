@@ -2,12 +2,17 @@
 
 mod inference;
 mod layer;
+mod learning;
+mod level;
 mod plan;
 mod shard;
+mod split;
 mod weights;
 
 pub(crate) use inference::{Pipeline, Refills, Room};
 pub use layer::{Layer, MAX_WEIGHTS};
 pub(crate) use layer::{check_chain, check_widths, weight_count, widths};
-pub(crate) use plan::{Architecture, Plan, Split};
-pub(crate) use shard::{Dropout, Level, Pass, Shard};
+pub(crate) use level::{Dropout, Level};
+pub(crate) use plan::{Architecture, Crossing, Pass, Plan, Route, Workload};
+pub(crate) use shard::Shard;
+pub(crate) use split::{Slabs, Split};

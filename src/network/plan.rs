@@ -1,17 +1,13 @@
-//! How a network is divided among threads.
+//! How a network's training is divided among threads.
 //!
-//! Moving data between cores costs far more than arithmetic, so threads own weights, not rows. Each
-//! level of units is split among the shards, and each layer is cut along its wider side. Weights and
-//! their optimiser state never leave their core; only the narrower side's values do.
+//! Moving data between cores costs far more than arithmetic, so a plan moves whichever is smaller.
+//! Usually shards own weights: levels of units are split, and only their values cross. Where a
+//! batch outweighs the network, shards own rows instead, and only gradients cross.
 
-use std::ops::Range;
-
-use super::{Layer, widths};
+use super::split::MAX_LEAVES;
+use super::{Layer, Slabs, Split, weight_count, widths};
 use crate::Activation;
 use crate::kernels::{LINE, padded};
-
-/// The most shards that one network is divided into.
-pub(super) const MAX_SHARDS: usize = 16;
 
 /// In smaller products, rounding the operands costs more than it saves.
 pub(super) fn suits_bf16(inputs: usize, outputs: usize) -> bool {
@@ -29,125 +25,198 @@ pub(crate) struct Architecture {
     pub whole_output: bool,
 }
 
-/// One level of units, cut into leaves. The leaves depend on the width alone, and every sum across
-/// them is one fixed tree, so the number of shards cannot change a bit of the result.
-#[derive(Clone, Debug)]
-pub(crate) struct Split {
-    pub width: usize,
-    pub leaves: usize,
-    /// The first shards, which own an equal number of leaves each.
-    pub owners: usize,
+/// The work that is to be divided.
+#[derive(Clone, Copy)]
+pub(crate) struct Workload {
+    /// The most rows in a step.
+    pub batch: usize,
+    /// Whether those must all be in the network at once.
+    pub whole_batch: bool,
+    /// The steps between two wakings of the threads.
+    pub steps: usize,
+    pub mixed: bool,
 }
 
-impl Split {
-    fn new(width: usize, is_whole: bool, shards: usize) -> Self {
-        let leaves = match width {
-            _ if is_whole || width < 4 * LINE => 1,
-            _ => 1 << (width / (3 * LINE)).clamp(2, MAX_SHARDS).ilog2(),
-        };
-        Self { width, leaves, owners: leaves.min(shards) }
-    }
+/// Values cross a layer forwards, and deltas backwards.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Pass {
+    Forward,
+    Backward,
+    /// Only brings a layer the deltas that its gradient needs.
+    Last,
+}
 
-    /// The first unit of a leaf.
-    #[inline]
-    pub fn start(&self, leaf: usize) -> usize {
-        (((self.width.div_ceil(LINE) * leaf) >> self.leaves.ilog2()) * LINE).min(self.width)
-    }
+/// What shards exchange in one pass through a layer.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Crossing {
+    /// Nothing, since each has the whole source level.
+    Local,
+    /// Their units of the source level.
+    Gathered,
+    /// What their units of the source level add to the destination.
+    Summed,
+}
 
-    #[inline]
-    pub fn leaves_of(&self, shard: usize) -> Range<usize> {
-        let each = self.leaves >> self.owners.ilog2();
-        (shard * each).min(self.leaves)..((shard + 1) * each).min(self.leaves)
-    }
-
-    #[inline]
-    pub fn units_of(&self, shard: usize) -> Range<usize> {
-        let leaves = self.leaves_of(shard);
-        self.start(leaves.start)..self.start(leaves.end)
-    }
-
-    /// The floats that a row of `units` of this level needs.
-    #[inline]
-    pub fn lanes(&self, units: usize) -> usize {
-        units.next_multiple_of(LINE).min(padded(self.width)).max(LINE / 2)
-    }
-
-    /// The stride for such rows. A multiple of 1 KB would crowd a column into a few cache sets.
-    pub fn stride(&self, units: usize) -> usize {
-        let lanes = self.lanes(units);
-        if lanes.is_multiple_of(256) { lanes + LINE } else { lanes }
-    }
+/// The way that one pass takes through one layer.
+#[derive(Clone, Copy)]
+pub(crate) struct Route {
+    pub from: usize,
+    pub to: usize,
+    pub crossing: Crossing,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct LayerPlan {
     pub activation: Activation,
-    /// Whether a shard holds the weights of its own inputs, or else of its own outputs.
-    pub cut_by_inputs: bool,
-    /// Whether the first shard holds the layer and both of its levels, so that nothing is sent.
-    pub is_local: bool,
     /// Whether its products use `bf16`.
     pub is_mixed: bool,
 }
 
+#[derive(Clone)]
 pub(crate) struct Plan {
     pub levels: Vec<Split>,
     pub layers: Vec<LayerPlan>,
+    pub slabs: Slabs,
     pub tied: bool,
     pub frozen: usize,
     pub shards: usize,
-    /// The most rows in a batch.
-    pub batch: usize,
 }
 
 impl Plan {
-    /// The plan for up to `threads` threads that should finish `steps` steps at a stretch soonest.
-    pub fn fastest(
-        network: &Architecture,
-        batch: usize,
-        steps: usize,
-        mixed: bool,
-        threads: usize,
-    ) -> Self {
-        let counts = (0..=threads.min(MAX_SHARDS).ilog2()).map(|power| 1 << power);
-        let plans = counts.map(|shards| Self::new(network, batch, mixed, shards));
-        plans.min_by_key(|plan| plan.cycles(steps)).expect("one shard is always possible")
+    /// The plan for up to `threads` threads that should finish soonest. All give the same bits.
+    pub fn fastest(network: &Architecture, work: Workload, threads: usize) -> Self {
+        let alone = Self::new(network, work, 1);
+        let mut plans = vec![alone.clone()];
+        for shards in (1..=threads.min(MAX_LEAVES).ilog2()).map(|power| 1 << power) {
+            plans.push(Self::new(network, work, shards).with_levels_shared(work));
+            if shards <= alone.slabs.leaves {
+                let slabs = Slabs { owners: shards, ..alone.slabs };
+                plans.push(Self { shards, slabs, ..alone.clone() });
+            }
+        }
+        plans.into_iter().min_by_key(|plan| plan.cycles(work)).unwrap_or(alone)
     }
 
-    fn new(network: &Architecture, batch: usize, mixed: bool, shards: usize) -> Self {
-        let widths = widths(&network.layers);
-        let is_whole = |level: usize| network.whole_output && level == network.layers.len();
+    /// The plan that splits every level that it can.
+    fn new(network: &Architecture, work: Workload, shards: usize) -> Self {
+        let (Architecture { layers, tied, frozen, .. }, widths) =
+            (network, widths(&network.layers));
+        let is_whole = |level: usize| network.whole_output && level == layers.len();
         let split = |(level, &width): (usize, &usize)| Split::new(width, is_whole(level), shards);
-        let levels: Vec<Split> = widths.iter().enumerate().map(split).collect();
-        let mut layers: Vec<LayerPlan> = (network.layers.iter().zip(levels.windows(2)))
-            .map(|(layer, ends)| LayerPlan {
-                activation: layer.activation,
-                cut_by_inputs: (ends[0].leaves, ends[0].width) >= (ends[1].leaves, ends[1].width),
-                is_local: ends[0].owners == 1 && ends[1].owners == 1,
-                is_mixed: mixed && suits_bf16(ends[0].width.min(batch), ends[1].width),
-            })
-            .collect();
-        if network.tied {
-            layers[1].cut_by_inputs = !layers[0].cut_by_inputs;
+        let slabs = match work.whole_batch {
+            true => Slabs::whole(work.batch),
+            false => Slabs::new(work.batch, widths.iter().sum(), weight_count(layers)),
+        };
+        let plan = |layer: &Layer| LayerPlan {
+            activation: layer.activation,
+            is_mixed: work.mixed && suits_bf16(layer.inputs().min(slabs.rows), layer.outputs()),
+        };
+        Self {
+            levels: widths.iter().enumerate().map(split).collect(),
+            layers: layers.iter().map(plan).collect(),
+            slabs,
+            tied: *tied,
+            frozen: *frozen,
+            shards,
         }
-        Self { levels, layers, tied: network.tied, frozen: network.frozen, shards, batch }
+    }
+
+    /// Shares each level for which that saves time, the narrowest first.
+    fn with_levels_shared(self, work: Workload) -> Self {
+        let mut order: Vec<usize> = (0..self.levels.len()).collect();
+        order.sort_by_key(|&level| self.levels[level].width);
+        let (ends, last) = ([0, self.layers.len()], self.levels[self.layers.len()]);
+        // An autoencoder's inputs are its targets, so its two ends are always split alike.
+        let is_mirrored =
+            (self.levels[0].width, self.levels[0].leaves) == (last.width, last.leaves);
+        order.into_iter().fold(self, |plan, level| {
+            let mut other = plan.clone();
+            let levels = if is_mirrored && ends.contains(&level) { &ends[..] } else { &[level] };
+            levels.iter().for_each(|&level| other.levels[level].owners = 1);
+            std::cmp::min_by_key(plan, other, |plan| plan.cycles(work))
+        })
+    }
+
+    /// Whether a shard holds a layer's weights for its own inputs, or else for its own outputs.
+    #[inline]
+    pub fn is_cut_by_inputs(&self, layer: usize) -> bool {
+        let size = |level: usize| (self.levels[level].owners, self.levels[level].width);
+        if self.tied && layer == 1 { size(1) > size(2) } else { size(layer) >= size(layer + 1) }
+    }
+
+    #[inline]
+    pub fn route(&self, pass: Pass, layer: usize) -> Route {
+        let is_forward = pass == Pass::Forward;
+        let (from, to) = if is_forward { (layer, layer + 1) } else { (layer + 1, layer) };
+        let crossing = match self.is_cut_by_inputs(layer) == is_forward {
+            _ if self.levels[from].is_shared() => Crossing::Local,
+            true if pass == Pass::Last => Crossing::Local,
+            true => Crossing::Summed,
+            false => Crossing::Gathered,
+        };
+        Route { from, to, crossing }
+    }
+
+    /// The pass that brings deltas back to a layer that is trained.
+    pub fn backward(&self, layer: usize) -> Pass {
+        if layer > self.frozen { Pass::Backward } else { Pass::Last }
+    }
+
+    /// Whether gradients are added up in memory, instead of being applied as they are computed.
+    pub fn stores_gradients(&self) -> bool {
+        self.tied || self.slabs.leaves * self.slabs.in_leaf > 1
+    }
+
+    /// The most floats that a shard sends at once.
+    pub fn mail(&self) -> usize {
+        let lanes = self.levels.iter().map(|level| padded(level.width));
+        match self.slabs.owners {
+            _ if self.shards == 1 => 0,
+            1 => self.slabs.rows * lanes.fold(MAX_LEAVES, usize::max),
+            _ => self
+                .levels
+                .iter()
+                .zip(lanes.skip(1))
+                .map(|(level, lanes)| (level.width + 3) * lanes)
+                .sum(),
+        }
     }
 
     /// A rough cost of one step. It is pessimistic about sending, as befits cores on different dies.
-    fn cycles(&self, steps: usize) -> usize {
+    fn cycles(&self, work: Workload) -> usize {
         const WAKING: usize = 300_000;
         const BARRIER: usize = 2_000;
-        const LINE_SENT: usize = 40;
-        let layers = self.layers.iter().zip(self.levels.windows(2)).map(|(layer, ends)| {
-            let (cut, other) =
-                if layer.cut_by_inputs { (&ends[0], &ends[1]) } else { (&ends[1], &ends[0]) };
-            let work =
-                cut.width * other.width.div_ceil(LINE) * (5 * self.batch / 2 + 16) / cut.owners;
-            let sending = 2
-                * (BARRIER
-                    + self.batch * other.width.div_ceil(LINE) * LINE_SENT / other.owners.min(2));
-            work + if layer.is_local { 0 } else { sending }
-        });
-        layers.sum::<usize>() + if self.shards > 1 { WAKING / steps.max(1) } else { 0 }
+        // These are for a cache line of floats.
+        const SENDING: usize = 25;
+        const ACTIVATION: usize = 25;
+        const UPDATE: usize = 16;
+
+        let (slabs, rows) = (self.slabs.own_slabs(), self.slabs.own_slabs() * self.slabs.rows);
+        let lines = |level: usize| self.levels[level].width.div_ceil(LINE);
+        let own_lines = |level: usize| lines(level).div_ceil(self.levels[level].owners);
+        let exchange = |Route { from, to, crossing }: Route| match crossing {
+            Crossing::Local => 0,
+            Crossing::Gathered => slabs * BARRIER + rows * lines(from) * SENDING,
+            Crossing::Summed => {
+                slabs * BARRIER + rows * own_lines(to) * (self.levels[from].owners - 1) * SENDING
+            }
+        };
+        let layer = |layer: usize| {
+            let cut = self.levels[layer + usize::from(!self.is_cut_by_inputs(layer))];
+            let weights = self.levels[layer].width * lines(layer + 1) / cut.owners;
+            let forward = weights * rows + exchange(self.route(Pass::Forward, layer));
+            if layer < self.frozen {
+                return forward;
+            }
+            let products = 1 + usize::from(layer > self.frozen);
+            let update = UPDATE + (self.slabs.owners - 1) * SENDING;
+            forward
+                + weights * (products * rows + update)
+                + exchange(self.route(self.backward(layer), layer))
+        };
+        (0..self.layers.len()).map(layer).sum::<usize>()
+            + rows * (0..self.levels.len()).map(own_lines).sum::<usize>() * ACTIVATION
+            + if self.slabs.owners > 1 { BARRIER } else { 0 }
+            + if self.shards > 1 { WAKING / work.steps.max(1) } else { 0 }
     }
 }

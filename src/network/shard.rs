@@ -1,101 +1,82 @@
-//! One thread's part of a network in training: its forward pass, backward pass and update.
+//! One thread's part of a network in training, and the passes through it.
 
 use std::ops::Range;
 
-use super::plan::MAX_SHARDS;
-use super::weights::{PANEL, Product, Scratch, Weights, pieces};
-use super::{Layer, Plan, Split};
-use crate::data::{Table, with_view};
-use crate::kernels::affine::Pick;
-use crate::kernels::noise::{self, Draw, Key};
-use crate::kernels::team::Mail;
-use crate::kernels::update::Update;
-use crate::kernels::{Addend, Buffer, Left, Matrix, Right, View, ViewMut, multiply, sums};
 use ndarray::Axis;
 
-/// Rows of a gradient that are computed and applied together, so that it never leaves L1.
-const GRADIENT_ROWS: usize = 48;
-
-/// Values cross a layer forwards, and deltas backwards. Either takes a `send`, a barrier unless the
-/// layer is local, and a `receive`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Pass {
-    Forward,
-    Backward,
-    /// Only brings a layer the deltas that its update needs.
-    Last,
-}
-
-/// Which hidden units sit out a step.
-#[derive(Clone, Copy)]
-pub(crate) struct Dropout {
-    pub probability: f32,
-    pub key: Key,
-}
-
-/// A shard's units of one level, for each row of a batch.
-pub(crate) struct Level {
-    pub units: Range<usize>,
-    pub values: Matrix,
-    pub deltas: Matrix,
-    /// Where its leaves meet, counted from its first unit.
-    cuts: Vec<usize>,
-}
+use super::learning::Learner;
+use super::split::MAX_LEAVES;
+use super::weights::{Product, Scratch, Shape, Weights};
+use super::{Crossing, Dropout, Layer, Level, Pass, Plan, Route};
+use crate::data::{Table, with_view};
+use crate::kernels::affine::Pick;
+use crate::kernels::{Buffer, Left, Matrix, View, ViewMut, sums};
 
 /// A shard's block of one layer.
-struct Part {
+pub(super) struct Part {
     rows: Range<usize>,
     columns: Range<usize>,
-    weights: Weights,
-    moments: Vec<Buffer>,
-    bias: Matrix,
-    bias_moments: Buffer,
-    /// All units of the side that is not cut: its input values, or its output deltas.
-    gathered: Matrix,
+    /// Empty in a layer that is tied to another.
+    pub weights: Weights,
+    /// For the shard's own outputs.
+    pub bias: Buffer,
+    /// What trains the weights, and what trains the bias.
+    pub learners: [Learner; 2],
+    /// All units of the side that is not cut, if it is split: input values, or output deltas.
+    pub gathered: Matrix,
 }
 
 pub(crate) struct Shard<'a> {
     pub plan: &'a Plan,
     pub index: usize,
     pub levels: Vec<Level>,
-    parts: Vec<Part>,
-    scratch: Scratch,
-    lefts: [Buffer; 2],
+    pub(super) parts: Vec<Part>,
+    /// For each level, where the leaves meet: among the shard's own units, and among all.
+    cuts: Vec<[Vec<usize>; 2]>,
+    pub(super) scratch: Scratch,
+    pub(super) paired: Buffer,
 }
 
 impl<'a> Shard<'a> {
     /// Takes shard number `index` of `layers`, with `moments` floats of state for each weight.
     pub fn new(plan: &'a Plan, index: usize, layers: &[Layer], moments: usize) -> Self {
-        let levels: Vec<Level> =
-            (0..=layers.len()).map(|level| Level::new(plan, index, level)).collect();
-        let part = |(number, layer)| Part::new(plan, &levels, number, layer, moments);
-        let parts = layers.iter().enumerate().map(part).collect();
-        Self { plan, index, levels, parts, scratch: Scratch::empty(), lefts: Default::default() }
+        let cuts = plan.levels.iter().map(|split| {
+            [split.leaves_of(index), 0..split.leaves].map(|leaves| {
+                let first = split.start(leaves.start);
+                leaves.skip(1).map(|leaf| split.start(leaf) - first).collect()
+            })
+        });
+        let part = |(number, layer)| Part::new(plan, index, number, layer, moments);
+        Self {
+            plan,
+            index,
+            levels: (0..=layers.len()).map(|level| Level::new(plan, index, level)).collect(),
+            parts: layers.iter().enumerate().map(part).collect(),
+            cuts: cuts.collect(),
+            scratch: Scratch::empty(),
+            paired: Buffer::empty(),
+        }
     }
 
     /// Puts the shards' weights together again.
     pub fn assemble(plan: &Plan, shards: &[&Self]) -> Vec<Layer> {
-        let layer = |(number, ends): (usize, &[Split])| {
-            let mut layer =
-                Layer::zeros(ends[0].width, ends[1].width, plan.layers[number].activation);
-            for shard in shards {
-                let (Part { rows, columns, weights, .. }, is_turned) = shard.holder(number);
-                let get = |row: usize, column: usize| {
-                    weights.get(row - rows.start, column - columns.start)
-                };
-                if is_turned {
-                    layer
-                        .weights
-                        .fill(columns.clone(), rows.clone(), |row, column| get(column, row));
-                } else {
-                    layer.weights.fill(rows.clone(), columns.clone(), get);
-                }
+        let mut layers: Vec<Layer> = Vec::new();
+        for (number, ends) in plan.levels.windows(2).enumerate() {
+            let activation = plan.layers[number].activation;
+            let mut layer = match layers.first().filter(|_| plan.tied) {
+                Some(encoder) => encoder.transposed(activation),
+                None => Layer::zeros(ends[0].width, ends[1].width, activation),
+            };
+            for shard in &shards[..ends[0].owners.max(ends[1].owners)] {
+                let Part { rows, columns, weights, bias, .. } = &shard.parts[number];
+                let (corner, size) = ([rows.start, columns.start], [rows.len(), columns.len()]);
+                layer.weights.copy(corner, weights, [0, 0], size);
                 let units = shard.levels[number + 1].units.clone();
-                layer.bias[units].copy_from_slice(shard.parts[number].bias.row(0));
+                layer.bias[units.clone()].copy_from_slice(&bias[..units.len()]);
             }
-            layer
-        };
-        plan.levels.windows(2).enumerate().map(layer).collect()
+            layers.push(layer);
+        }
+        layers
     }
 
     /// This shard's inputs and outputs.
@@ -104,258 +85,138 @@ impl<'a> Shard<'a> {
         (input, output)
     }
 
-    /// Names the rows of `x` that the next step will read, so that products can fetch them.
-    pub fn expect(&mut self, x: Table<'_>, rows: &[u32]) {
-        let columns = self.levels[0].units.clone();
-        with_view!(x, x => self.scratch.ahead.expect(x.slice_axis_move(Axis(1), columns.into()), Pick::Listed(rows)));
+    /// Names the rows of `x` that will be loaded next, so that products can fetch them.
+    pub fn expect_rows(&mut self, x: Table<'_>, rows: &[u32]) {
+        let (columns, ahead) = (self.levels[0].units.clone().into(), &mut self.scratch.ahead);
+        with_view!(x, x => ahead.expect_rows(x.slice_axis_move(Axis(1), columns), Pick::Listed(rows)));
     }
 
-    /// The part that holds a layer's weights, and whether the layer uses them transposed.
-    fn holder(&self, layer: usize) -> (&Part, bool) {
-        (&self.parts[if self.plan.tied { 0 } else { layer }], self.plan.tied && layer == 1)
+    /// Likewise for the mail that [`Shard::receive`] will read from the `coming` inboxes.
+    pub fn expect_mail(&mut self, pass: Pass, layer: usize, rows: usize, coming: &[*const f32]) {
+        let route = self.plan.route(pass, layer);
+        for owner in (0..self.plan.levels[route.from].owners).filter(|&owner| owner != self.index) {
+            let cells = self.letter(route, owner, rows);
+            self.scratch.ahead.expect_first(coming[owner].wrapping_add(cells.start), cells.len());
+        }
     }
 
-    /// The first half of a pass: everything that needs only this shard's units.
-    pub fn send(&mut self, pass: Pass, layer: usize, rows: usize, outbox: &mut Buffer) {
-        let route = Route::new(self.plan, pass, layer);
-        let source = &self.levels[route.from];
-        if source.units.is_empty() || self.plan.layers[layer].is_local {
+    /// The part of an `owner`'s outbox that is meant for this shard.
+    #[inline]
+    fn letter(
+        &self,
+        Route { from, to, crossing }: Route,
+        owner: usize,
+        rows: usize,
+    ) -> Range<usize> {
+        if crossing == Crossing::Summed {
+            let units = &self.levels[to].units;
+            rows * units.start..rows * (units.start + self.plan.levels[to].lanes(units.len()))
+        } else {
+            let split = &self.plan.levels[from];
+            0..rows * split.lanes(split.units_of(owner).len())
+        }
+    }
+
+    /// The part that holds a layer's weights, and whether a pass reads them transposed.
+    #[inline]
+    fn holder(&self, pass: Pass, layer: usize) -> (usize, bool) {
+        let is_borrowed = self.plan.tied && layer == 1;
+        (if is_borrowed { 0 } else { layer }, (pass == Pass::Forward) == is_borrowed)
+    }
+
+    /// The first half of a pass that is not local: everything that needs only this shard's units.
+    pub fn send(&mut self, pass: Pass, layer: usize, rows: usize, outbox: &mut [f32]) {
+        let Route { from, to, crossing } = self.plan.route(pass, layer);
+        if self.levels[from].units.is_empty() {
             return;
         }
-        let own = source.signal(pass).top(rows);
-        if !route.is_summed {
-            return sums::copy(outbox.shaped(rows, own.columns(), own.lanes()), own);
+        let own = self.levels[from].signal(pass).top(rows);
+        if crossing == Crossing::Gathered {
+            return sums::copy(ViewMut::new(outbox, rows, own.columns(), own.lanes()), own);
         }
         // One contiguous block of partial sums for each owner of the destination, our own last.
-        let (split, holder) = (&self.plan.levels[route.to], &self.parts[route.holder]);
-        let left = Left::prepare(own, self.plan.layers[layer].is_mixed, &mut self.lefts[0]);
-        outbox.shaped(rows, split.width, split.lanes(split.width));
+        let (split, (holder, transposed)) = (&self.plan.levels[to], self.holder(pass, layer));
+        let left = Left::prepare(own, self.plan.layers[layer].is_mixed, &mut self.paired);
         for owner in (1..=split.owners).map(|step| (self.index + step) & (split.owners - 1)) {
-            let units = split.units_of(owner);
-            let out = ViewMut::new(
-                &mut outbox[rows * units.start..],
-                rows,
-                units.len(),
-                split.lanes(units.len()),
-            );
-            let product = Product {
-                left,
-                transposed: route.is_turned,
-                first: units.start,
-                cuts: &source.cuts,
-                bias: None,
-            };
-            holder.weights.multiply(out, product, &mut self.scratch);
+            let (units, cuts) = (split.units_of(owner), &self.cuts[from][0]);
+            let cells = &mut outbox[rows * units.start..];
+            let out = ViewMut::new(cells, rows, units.len(), split.lanes(units.len()));
+            let product = Product { left, transposed, first: units.start, cuts, bias: None };
+            self.parts[holder].weights.multiply(out, product, &mut self.scratch);
         }
     }
 
-    /// The second half of a pass, which completes this shard's units of the destination.
+    /// Completes this shard's units of a pass's destination.
     pub fn receive(
         &mut self,
         pass: Pass,
         layer: usize,
         rows: usize,
         dropout: Dropout,
-        mail: &Mail<'_>,
+        inboxes: &[Buffer],
     ) {
-        let (route, plan) = (Route::new(self.plan, pass, layer), self.plan.layers[layer]);
-        let [source, destination] =
-            self.levels.get_disjoint_mut([route.from, route.to]).expect("two levels");
-        if destination.units.is_empty() {
+        let route @ Route { from, to, crossing } = self.plan.route(pass, layer);
+        if self.levels[to].units.is_empty() {
             return;
         }
-        let split = &self.plan.levels[route.from];
-        let inboxes = mail.inboxes.iter().take(split.owners).enumerate();
-        if !plan.is_local && !route.is_summed {
-            for (owner, inbox) in inboxes.clone() {
+        let (split, (holder, transposed)) = (&self.plan.levels[from], self.holder(pass, layer));
+        let mut letters: [&[f32]; MAX_LEAVES] = [&[]; MAX_LEAVES];
+        for owner in (0..split.owners).filter(|_| crossing != Crossing::Local) {
+            letters[owner] = &inboxes[owner][self.letter(route, owner, rows)];
+            if crossing == Crossing::Gathered {
                 let units = split.units_of(owner);
-                let sent = View::new(inbox, rows, units.len(), split.lanes(units.len()));
+                let sent = View::new(letters[owner], rows, units.len(), split.lanes(units.len()));
                 sums::copy(self.parts[layer].gathered.block_mut(0..rows, units), sent);
             }
         }
-        let bias = (pass == Pass::Forward).then(|| self.parts[layer].bias.padded_row(0));
-        let out = match pass {
-            Pass::Forward => destination.values.top_mut(rows),
-            Pass::Backward => destination.deltas.top_mut(rows),
+        let [source, destination] = self.levels.get_disjoint_mut([from, to]).expect("two levels");
+        let (part, is_mixed) = (&self.parts[layer], self.plan.layers[layer].is_mixed);
+        let (out, bias) = match pass {
+            Pass::Forward => (destination.values.top_mut(rows), Some(&part.bias[..])),
+            Pass::Backward => (destination.deltas.top_mut(rows), None),
             Pass::Last => return,
         };
-        if !plan.is_local && route.is_summed {
-            let mut parts: [&[f32]; MAX_SHARDS] = [&[]; MAX_SHARDS];
-            inboxes
-                .for_each(|(owner, inbox)| parts[owner] = &inbox[rows * destination.units.start..]);
-            sums::tree_sum(out, &parts[..split.owners], bias);
+        if crossing == Crossing::Summed {
+            sums::tree_sum(out, &letters[..split.owners], bias);
         } else {
-            let whole =
-                if plan.is_local { source.signal(pass) } else { &self.parts[layer].gathered };
-            let left = Left::prepare(whole.top(rows), plan.is_mixed, &mut self.lefts[0]);
-            let cuts = if route.is_summed { &source.cuts[..] } else { &[] };
-            let product = Product { left, transposed: route.is_turned, first: 0, cuts, bias };
-            self.parts[route.holder].weights.multiply(out, product, &mut self.scratch);
+            let whole = if split.is_shared() { source.signal(pass) } else { &part.gathered };
+            let left = Left::prepare(whole.top(rows), is_mixed, &mut self.paired);
+            let product = Product { left, transposed, first: 0, cuts: &self.cuts[from][1], bias };
+            self.parts[holder].weights.multiply(out, product, &mut self.scratch);
         }
-        destination.activate(self.plan, route.to, pass, rows, dropout);
-    }
-
-    /// Moves this shard's weights and biases of a layer against their gradient.
-    pub fn update(&mut self, layer: usize, rows: usize, update: &Update) {
-        let (plan, levels) = (self.plan, &self.levels);
-        let (part, later) = self.parts[layer..].split_first_mut().expect("the layer exists");
-        if part.bias.columns() > 0 {
-            let mut gradient =
-                self.scratch.panel.shaped(1, part.bias.columns(), part.bias.stride());
-            sums::column_sums(gradient.flat_mut(), levels[layer + 1].deltas.top(rows));
-            let unpenalised = Update { decay: 0.0, elimination: 0.0, shrinkage: 0.0, ..*update };
-            unpenalised.apply(part.bias.view_mut(), &mut part.bias_moments, gradient.flat());
-        }
-        if part.weights.panels.is_empty() {
-            return;
-        }
-        // The gradient is inputsᵀ · deltas. Tied weights add the transpose of the decoder's.
-        let is_mixed = plan.layers[layer].is_mixed;
-        let [left_scratch, tied_scratch] = &mut self.lefts;
-        let (inputs, deltas) = operands(plan, levels, layer, &part.gathered, rows);
-        let left = Left::prepare_transposed(inputs, is_mixed, left_scratch);
-        let tied = plan.tied.then(|| operands(plan, levels, 1, &later[0].gathered, rows));
-        let tied = tied.map(|(codes, errors)| {
-            (Left::prepare_transposed(errors, is_mixed, tied_scratch), codes)
-        });
-
-        let Scratch { panel: gradient, right, tied_right, ahead } = &mut self.scratch;
-        let panels = part.weights.panels.iter_mut().zip(&mut part.moments);
-        for ((panel, moments), columns) in panels.zip(pieces(0..part.columns.len(), PANEL)) {
-            let right = Right::prepare(deltas.select_columns(columns.clone()), &left, right);
-            let tied = tied.map(|(left, codes)| {
-                (left, Right::prepare(codes.select_columns(columns), &left, tied_right))
-            });
-            for block in pieces(0..panel.rows(), GRADIENT_ROWS) {
-                let per_row = update.rule.moments() * panel.stride();
-                let moments = &mut moments[block.start * per_row..block.end * per_row];
-
-                let mut gradient = gradient.shaped(block.len(), panel.columns(), panel.stride());
-                multiply(
-                    gradient.view_mut(),
-                    left.select_rows(block.clone()),
-                    right,
-                    &[],
-                    Addend::Nothing,
-                    ahead,
-                );
-                if let Some((left, right)) = tied {
-                    multiply(
-                        gradient.view_mut(),
-                        left.select_rows(block.clone()),
-                        right,
-                        &[],
-                        Addend::Output,
-                        ahead,
-                    );
-                }
-
-                update.apply(panel.rows_mut(block), moments, gradient.flat());
-            }
-        }
-    }
-}
-
-/// The input values and output deltas that belong to a shard's block of a layer.
-fn operands<'a>(
-    plan: &Plan,
-    levels: &'a [Level],
-    layer: usize,
-    gathered: &'a Matrix,
-    rows: usize,
-) -> (View<'a>, View<'a>) {
-    let (values, deltas) = (&levels[layer].values, &levels[layer + 1].deltas);
-    let (values, deltas) = match plan.layers[layer] {
-        layer if layer.is_local => (values, deltas),
-        layer if layer.cut_by_inputs => (values, gathered),
-        _ => (gathered, deltas),
-    };
-    (values.top(rows), deltas.top(rows))
-}
-
-/// The way that one pass takes through one layer.
-struct Route {
-    from: usize,
-    to: usize,
-    /// Whether the source is the side that is cut, so that shards produce partial sums.
-    is_summed: bool,
-    /// The part with the weights, and whether this pass reads them transposed.
-    holder: usize,
-    is_turned: bool,
-}
-
-impl Route {
-    #[inline]
-    fn new(plan: &Plan, pass: Pass, layer: usize) -> Self {
-        let (is_forward, is_borrowed) = (pass == Pass::Forward, plan.tied && layer == 1);
-        let (from, to) = if is_forward { (layer, layer + 1) } else { (layer + 1, layer) };
-        let is_summed = plan.layers[layer].cut_by_inputs == is_forward;
-        let holder = if is_borrowed { 0 } else { layer };
-        Self { from, to, is_summed, holder, is_turned: is_forward == is_borrowed }
-    }
-}
-
-impl Level {
-    fn new(plan: &Plan, shard: usize, level: usize) -> Self {
-        let split = &plan.levels[level];
-        let units = split.units_of(shard);
-        let cuts =
-            split.leaves_of(shard).skip(1).map(|leaf| split.start(leaf) - units.start).collect();
-        let matrix = || Matrix::zeros(plan.batch, units.len(), split.stride(units.len()));
-        Self { values: matrix(), deltas: matrix(), units, cuts }
-    }
-
-    fn signal(&self, pass: Pass) -> &Matrix {
-        if pass == Pass::Forward { &self.values } else { &self.deltas }
-    }
-
-    /// Takes the sums that have just arrived through the activation and dropout, either way.
-    fn activate(&mut self, plan: &Plan, level: usize, pass: Pass, rows: usize, dropout: Dropout) {
-        let Some(layer) = level.checked_sub(1) else { return };
-        let (activation, mut values) = (plan.layers[layer].activation, self.values.top_mut(rows));
-        let signal = if pass == Pass::Forward {
-            activation.apply(values.view_mut());
-            values
-        } else {
-            activation.chain(self.deltas.top_mut(rows), values.view(), 1.0 - dropout.probability);
-            self.deltas.top_mut(rows)
-        };
-        if dropout.probability > 0.0 && level < plan.layers.len() {
-            noise::draw(
-                signal,
-                self.units.start,
-                dropout.key.child(level as u64),
-                Draw::Mask(dropout.probability),
-            );
-        }
+        destination.activate(self.plan, to, pass, rows, dropout);
     }
 }
 
 impl Part {
-    fn new(plan: &Plan, levels: &[Level], number: usize, layer: &Layer, moments: usize) -> Self {
+    fn new(plan: &Plan, shard: usize, number: usize, layer: &Layer, moments: usize) -> Self {
         let (inputs, outputs) = (&plan.levels[number], &plan.levels[number + 1]);
-        let (own_inputs, own_outputs) =
-            (levels[number].units.clone(), levels[number + 1].units.clone());
-        let (rows, columns, whole) = match plan.layers[number].cut_by_inputs {
-            true => (own_inputs, 0..outputs.width, outputs),
-            false => (0..inputs.width, own_outputs.clone(), inputs),
+        let (rows, columns, whole) = match plan.is_cut_by_inputs(number) {
+            true => (inputs.units_of(shard), 0..outputs.width, outputs),
+            false => (0..inputs.width, outputs.units_of(shard), inputs),
         };
         let is_idle = rows.is_empty() || columns.is_empty();
         let (rows, columns) =
             if is_idle || plan.tied && number == 1 { (0..0, 0..0) } else { (rows, columns) };
-        let mut weights = Weights::zeros(rows.len(), columns.len(), outputs.lanes(outputs.width));
-        weights.fill(0..rows.len(), 0..columns.len(), |r, c| {
-            layer.weights.get(rows.start + r, columns.start + c)
-        });
-        let mut bias = Matrix::zeros(1, own_outputs.len(), outputs.lanes(own_outputs.len()));
-        bias.row_mut(0).copy_from_slice(&layer.bias[own_outputs]);
+        let (corner, size) = ([rows.start, columns.start], [rows.len(), columns.len()]);
+        let lanes = outputs.lanes(outputs.width);
+        let mut weights = Weights::zeros(Shape { rows: size[0], columns: size[1], lanes });
+        weights.copy([0, 0], &layer.weights, corner, size);
 
-        let moments = if number < plan.frozen { 0 } else { moments };
-        let state = |weights: &Matrix| Buffer::zeros(moments * weights.flat().len());
-        let gathered_rows = if is_idle || plan.layers[number].is_local { 0 } else { plan.batch };
+        let own = &layer.bias[outputs.units_of(shard)];
+        let mut bias = Buffer::zeros(own.len());
+        bias[..own.len()].copy_from_slice(own);
+
+        let learner = |len: usize, is_stored: bool| {
+            let gradients = if is_stored { plan.slabs.own_leaves() } else { 0 };
+            Learner::new(if number < plan.frozen { 0 } else { len }, moments, gradients)
+        };
+        let gathered_rows = if is_idle || whole.is_shared() { 0 } else { plan.slabs.rows };
         Self {
-            moments: weights.panels.iter().map(state).collect(),
-            bias_moments: state(&bias),
+            learners: [
+                learner(weights.cells.len(), plan.stores_gradients()),
+                learner(bias.len(), true),
+            ],
             gathered: Matrix::zeros(gathered_rows, whole.width, whole.stride(whole.width)),
             rows,
             columns,

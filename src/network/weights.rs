@@ -2,35 +2,39 @@
 
 use std::ops::Range;
 
-use crate::kernels::{
-    Addend, Ahead, Buffer, LINE, Left, Matrix, Right, ViewMut, multiply, transpose,
-};
+use ndarray::{Array2, ArrayView1, ArrayView2, ArrayViewMut1, s};
+
+use crate::kernels::{Ahead, Buffer, LINE, Left, Merge, Right, View, ViewMut, multiply, transpose};
 
 /// Columns in a panel: as many as the widest tile of a product.
-pub(super) const PANEL: usize = 4 * LINE;
+const PANEL: usize = 4 * LINE;
 
 /// `inputs × outputs` weights, cut into contiguous panels of columns.
 #[derive(Clone, Debug)]
 pub(super) struct Weights {
-    pub panels: Vec<Matrix>,
+    pub cells: Buffer,
+    pub shape: Shape,
+}
+
+/// Where the cells of a weight matrix are, and likewise those of its gradient.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Shape {
+    pub rows: usize,
+    pub columns: usize,
+    /// That of the rows that the weights produce. No panel is wider.
+    pub lanes: usize,
 }
 
 /// Work space for products with weights.
 pub(super) struct Scratch {
     pub panel: Buffer,
     pub right: Buffer,
-    pub tied_right: Buffer,
     pub ahead: Ahead,
 }
 
 impl Scratch {
     pub const fn empty() -> Self {
-        Self {
-            panel: Buffer::empty(),
-            right: Buffer::empty(),
-            tied_right: Buffer::empty(),
-            ahead: Ahead::empty(),
-        }
+        Self { panel: Buffer::empty(), right: Buffer::empty(), ahead: Ahead::empty() }
     }
 }
 
@@ -47,52 +51,102 @@ pub(super) struct Product<'a> {
     pub bias: Option<&'a [f32]>,
 }
 
-/// `range`, cut at the multiples of `size`.
+/// `columns`, cut where panels meet.
 #[inline]
-pub(super) fn pieces(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
-    let mut start = range.start;
+pub(super) fn panels(columns: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    let mut start = columns.start;
     std::iter::from_fn(move || {
-        let piece = start..range.end.min((start / size + 1) * size);
+        let piece = start..columns.end.min((start / PANEL + 1) * PANEL);
         start = piece.end;
         (!piece.is_empty()).then_some(piece)
     })
 }
 
-impl Weights {
-    /// `stride` is that of the rows that these weights produce.
-    pub fn zeros(rows: usize, columns: usize, stride: usize) -> Self {
-        let panel = |piece: Range<usize>| {
-            Matrix::zeros(rows, piece.len(), piece.len().next_multiple_of(LINE).min(stride))
-        };
-        Self { panels: pieces(0..columns, PANEL).map(panel).collect() }
+impl Shape {
+    pub fn len(self) -> usize {
+        self.rows * self.columns.next_multiple_of(LINE).min(self.lanes)
     }
 
-    pub fn rows(&self) -> usize {
-        self.panels.first().map_or(0, Matrix::rows)
-    }
-
-    pub fn columns(&self) -> usize {
-        self.panels.last().map_or(0, |last| (self.panels.len() - 1) * PANEL + last.columns())
-    }
-
+    /// Where a column starts, and its panel's stride.
     #[inline]
-    pub fn get(&self, row: usize, column: usize) -> f32 {
-        self.panels[column / PANEL].row(row)[column % PANEL]
+    pub fn locate(self, column: usize) -> (usize, usize) {
+        let first = column / PANEL * PANEL;
+        let stride = (self.columns - first).next_multiple_of(LINE).min(self.lanes).min(PANEL);
+        (first * self.rows + column % PANEL, stride)
     }
 
-    /// Sets the block at `rows` and `columns` to `value(row, column)`.
-    pub fn fill(
-        &mut self,
-        rows: Range<usize>,
-        columns: Range<usize>,
-        value: impl Fn(usize, usize) -> f32,
-    ) {
-        for piece in pieces(columns, PANEL) {
-            let panel = &mut self.panels[piece.start / PANEL];
-            for row in rows.clone() {
-                let cells = panel.row_mut(row)[piece.start % PANEL..].iter_mut();
-                cells.zip(piece.clone()).for_each(|(cell, column)| *cell = value(row, column));
+    /// Some `columns` of one panel in `cells`.
+    #[inline]
+    pub fn view_mut(self, cells: &mut [f32], columns: Range<usize>) -> ViewMut<'_> {
+        let (start, stride) = self.locate(columns.start);
+        ViewMut::new(&mut cells[start..], self.rows, columns.len(), stride)
+    }
+}
+
+impl Weights {
+    pub fn zeros(shape: Shape) -> Self {
+        Self { cells: Buffer::zeros(shape.len()), shape }
+    }
+
+    /// Some `columns` of one panel.
+    #[inline]
+    pub fn view(&self, columns: Range<usize>) -> View<'_> {
+        let (start, stride) = self.shape.locate(columns.start);
+        View::new(&self.cells[start..], self.shape.rows, columns.len(), stride)
+    }
+
+    fn view_mut(&mut self, columns: Range<usize>) -> ViewMut<'_> {
+        self.shape.view_mut(&mut self.cells, columns)
+    }
+
+    pub fn assign(&mut self, values: ArrayView2<'_, f32>) {
+        for columns in panels(0..self.shape.columns) {
+            let mut panel = self.view_mut(columns.clone());
+            for (row, values) in values.slice(s![.., columns]).rows().into_iter().enumerate() {
+                ArrayViewMut1::from(panel.row_mut(row)).assign(&values);
             }
+        }
+    }
+
+    pub fn to_array(&self) -> Array2<f32> {
+        let mut values = Array2::zeros((self.shape.rows, self.shape.columns));
+        for columns in panels(0..self.shape.columns) {
+            let (panel, mut values) =
+                (self.view(columns.clone()), values.slice_mut(s![.., columns]));
+            for (row, mut values) in values.rows_mut().into_iter().enumerate() {
+                values.assign(&ArrayView1::from(panel.row(row)));
+            }
+        }
+        values
+    }
+
+    /// Copies a block of `size` rows and columns, from the cell `from` of `source` to the cell `to`.
+    pub fn copy(&mut self, to: [usize; 2], source: &Self, from: [usize; 2], size: [usize; 2]) {
+        for read in panels(from[1]..from[1] + size[1]) {
+            let first = to[1] + read.start - from[1];
+            for written in panels(first..first + read.len()) {
+                let start = read.start + written.start - first;
+                let (cells, mut out) =
+                    (source.view(start..start + written.len()), self.view_mut(written));
+                for row in 0..size[0] {
+                    out.row_mut(to[0] + row).copy_from_slice(cells.row(from[0] + row));
+                }
+            }
+        }
+    }
+
+    /// Makes `self` the transpose of `source`.
+    pub fn assign_transposed(&mut self, source: &Self) {
+        for rows in panels(0..source.shape.rows) {
+            source.turn(self.view_mut(rows.clone()), rows);
+        }
+    }
+
+    /// Fills `out` with the transpose of some `rows`.
+    #[inline]
+    fn turn(&self, mut out: ViewMut<'_>, rows: Range<usize>) {
+        for columns in panels(0..self.shape.columns) {
+            transpose(out.rows_mut(columns.clone()), self.view(columns).select_rows(rows.clone()));
         }
     }
 
@@ -100,28 +154,19 @@ impl Weights {
     #[inline(always)]
     pub fn multiply(&self, mut out: ViewMut<'_>, product: Product<'_>, scratch: &mut Scratch) {
         let Product { left, transposed, first, cuts, bias } = product;
-        for piece in pieces(first..first + out.columns(), PANEL) {
-            let out = out.columns_mut(piece.start - first..piece.end - first);
+        for piece in panels(first..first + out.columns()) {
+            let (start, end) = (piece.start - first, piece.end - first);
+            let out = out.columns_mut(start..end);
             let right = if transposed {
-                let mut turned = scratch.panel.shaped(self.columns(), piece.len(), out.lanes());
-                for (panel, rows) in self.panels.iter().zip(pieces(0..self.columns(), PANEL)) {
-                    transpose(turned.rows_mut(rows), panel.view().select_rows(piece.clone()));
-                }
+                let mut turned = scratch.panel.shaped(self.shape.columns, piece.len(), out.lanes());
+                self.turn(turned.view_mut(), piece);
                 turned.into_view()
             } else {
-                let start = piece.start % PANEL;
-                self.panels[piece.start / PANEL].view().select_columns(start..start + piece.len())
+                self.view(piece)
             };
-            let addend =
-                bias.map_or(Addend::Nothing, |bias| Addend::Row(&bias[piece.start - first..]));
-            multiply(
-                out,
-                left,
-                Right::prepare(right, &left, &mut scratch.right),
-                cuts,
-                addend,
-                &mut scratch.ahead,
-            );
+            let right = Right::prepare(right, &left, &mut scratch.right);
+            let merge = bias.map_or(Merge::Replace, |bias| Merge::Biased(&bias[start..]));
+            multiply(out, left, right, cuts, merge, &mut scratch.ahead);
         }
     }
 }

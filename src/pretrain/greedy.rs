@@ -93,10 +93,8 @@ impl Pretrained {
         let linear = Output::like(inputs, Activation::Linear);
         let (output, tied) = (kept_output.unwrap_or(&linear), lesson.tied);
         let layers = match &lesson.start {
-            // A decoder of zeros leaves the encoder alone until it has learned something itself.
-            Some(encoder) => {
-                vec![encoder.clone(), output.decoder(encoder, if tied { 1.0 } else { 0.0 })]
-            }
+            Some(encoder) if tied => vec![encoder.clone(), output.tied_decoder(encoder)],
+            Some(encoder) => vec![encoder.clone(), output.blank_decoder(encoder)],
             None => output.random_layers(lesson.width, lesson.activation, key.child(0)),
         };
         let (mut layers, history) = if self.was_stopped() {

@@ -1,5 +1,6 @@
 //! The one training loop that every method uses.
 
+mod engine;
 mod history;
 mod inputs;
 mod noise;
@@ -7,10 +8,11 @@ mod optimizer;
 mod options;
 mod order;
 mod pool;
+mod program;
 mod run;
-mod step;
 mod task;
 mod teacher;
+mod worker;
 
 pub use history::{Epoch, History, Stage, Stop};
 pub(crate) use inputs::{Inputs, Setup, setup_options, validation_option};

@@ -5,8 +5,6 @@ use crate::Result;
 use crate::error::check_option;
 use crate::kernels::update::Rule;
 
-const EPSILON: f64 = 1e-8;
-
 /// How a gradient becomes a step. The gradient is that of a batch's mean error.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Optimizer {
@@ -17,7 +15,7 @@ pub struct Optimizer {
 }
 
 impl Optimizer {
-    /// Adam with β₁ = 0.9, β₂ = 0.999 and ε = 1e-8. The rate is constant unless a
+    /// Adam with β₁ = 0.9, β₂ = 0.999 and ε = 1e-8, whose square is added under the root. The rate is constant unless a
     /// [`schedule`](crate::Training::schedule) is set.
     pub fn adam(rate: f64) -> Self {
         Self { rate, momentum: 0.9, beta2: Some(0.999) }
@@ -46,8 +44,13 @@ impl Optimizer {
         check_probability("the momentum", self.momentum)
     }
 
-    pub(super) fn moments(self) -> usize {
-        Clock::new(self).tick().0.moments()
+    #[inline]
+    pub(super) fn rule(self) -> Rule {
+        let momentum = self.momentum as f32;
+        self.beta2.map_or(Rule::Sgd { momentum }, |beta2| Rule::Adam {
+            beta1: momentum,
+            beta2: beta2 as f32,
+        })
     }
 }
 
@@ -64,18 +67,12 @@ impl Clock {
         Self { optimizer, totals: [0.0; 2] }
     }
 
-    /// The rule and the rate of the next step.
-    pub fn tick(&mut self) -> (Rule, f64) {
+    /// The rate of the next step.
+    pub fn tick(&mut self) -> f64 {
         let Optimizer { rate, momentum, beta2 } = self.optimizer;
-        let Some(beta2) = beta2 else { return (Rule::Sgd { momentum: momentum as f32 }, rate) };
+        let Some(beta2) = beta2 else { return rate };
         self.totals = [self.totals[0] * momentum + 1.0, self.totals[1] * beta2 + 1.0];
-        let root = self.totals[1].sqrt();
-        let rule = Rule::Adam {
-            beta1: momentum as f32,
-            beta2: beta2 as f32,
-            epsilon: (EPSILON * root) as f32,
-        };
-        (rule, rate * root / self.totals[0])
+        rate * self.totals[1].sqrt() / self.totals[0]
     }
 }
 

@@ -9,6 +9,7 @@ use super::{Epoch, Optimizer, Schedule};
 use crate::Result;
 use crate::error::check_option;
 use crate::kernels::noise::Key;
+use crate::kernels::update::{Penalties, Update};
 
 /// The arithmetic of training. Fitted models always compute in `f32`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -240,6 +241,11 @@ impl Training {
             Some(_) => 1.0,
             None => (256.0 / inputs.max(4) as f64).sqrt(),
         };
+        let penalties = Penalties {
+            decay: self.weight_decay.unwrap_or(0.0) as f32,
+            elimination: self.weight_elimination.unwrap_or(0.0) as f32,
+            shrinkage: if self.optimizer.is_none() { recipe.shrinkage as f32 } else { 0.0 },
+        };
         Settings {
             epochs: self.epochs.unwrap_or(budget),
             ends_on_plateau: self.chooses_its_budget() && recipe.ends_on_plateau,
@@ -252,9 +258,7 @@ impl Training {
                 .schedule
                 .or(self.optimizer.map(|_| Schedule::Constant))
                 .unwrap_or(Schedule::Linear),
-            decay: self.weight_decay.unwrap_or(0.0) as f32,
-            elimination: self.weight_elimination.unwrap_or(0.0) as f32,
-            shrinkage: if self.optimizer.is_none() { recipe.shrinkage as f32 } else { 0.0 },
+            penalties: (penalties != Penalties::default()).then_some(penalties),
             dropout: self.dropout.unwrap_or(recipe.dropout) as f32,
             is_mixed: self.is_mixed(),
         }
@@ -307,9 +311,16 @@ pub(super) struct Settings {
     /// What each layer's rate is multiplied by.
     pub layer_rates: Vec<f64>,
     pub schedule: Schedule,
-    pub decay: f32,
-    pub elimination: f32,
-    pub shrinkage: f32,
+    pub penalties: Option<Penalties>,
     pub dropout: f32,
     pub is_mixed: bool,
+}
+
+impl Settings {
+    /// A layer's step, when the schedule is at `rate`.
+    #[inline]
+    pub fn update(&self, layer: usize, rate: f64) -> Update {
+        let rate = (rate * self.layer_rates[layer]) as f32;
+        Update { rule: self.optimizer.rule(), rate, penalties: self.penalties }
+    }
 }

@@ -4,13 +4,14 @@
 //! in the direction that changes the prediction most.
 
 use super::Slice;
-use super::step::{Op, Program, Worker};
+use super::program::{Op, Program};
 use super::teacher::Teacher;
+use super::worker::Worker;
 use crate::Result;
 use crate::data::{Rows, Scaler, Survey, Table};
 use crate::kernels::noise::{self, Draw, Key};
 use crate::kernels::team::Mail;
-use crate::kernels::{Buffer, Matrix, loss, padded, sums};
+use crate::kernels::{Buffer, Matrix, loss, sums};
 use crate::network::{Level, Pass, Plan, Shard, Split};
 
 /// The unlabelled rows of each step.
@@ -82,8 +83,8 @@ impl Program {
         self.forward(plan);
         self.push(Op::Pool(PoolOp::Compare));
         (0..plan.layers.len()).rev().for_each(|layer| self.cross(plan, Pass::Backward, layer));
-        self.push(Op::Pool(PoolOp::Measure));
-        if plan.shards > 1 {
+        if !plan.levels[0].is_shared() {
+            self.push(Op::Pool(PoolOp::Measure));
             self.barrier();
         }
         self.push(Op::Pool(PoolOp::Perturb));
@@ -96,10 +97,7 @@ pub(super) struct PoolState<'a> {
     drawn: Vec<u32>,
     clean: Matrix,
     guesses: Matrix,
-    /// Only the first shard sees predictions, so only its teacher learns from them.
     pub teacher: Teacher<'a>,
-    /// The length of the perturbation, as last heard from the teacher.
-    reach: f32,
 }
 
 impl<'a> PoolState<'a> {
@@ -107,14 +105,7 @@ impl<'a> PoolState<'a> {
         let like =
             |matrix: &Matrix| Matrix::zeros(pool.batch_size(), matrix.columns(), matrix.stride());
         let (clean, guesses) = (like(&shard.levels[0].values), like(targets));
-        Self {
-            pool,
-            drawn: Vec::new(),
-            clean,
-            guesses,
-            teacher: Teacher::new(pool),
-            reach: pool.strength.reach,
-        }
+        Self { pool, drawn: Vec::new(), clean, guesses, teacher: Teacher::new(pool) }
     }
 
     fn draw(&mut self, input: &mut Level, key: Key) {
@@ -127,42 +118,33 @@ impl<'a> PoolState<'a> {
         sums::copy(input.values.top_mut(rows), self.clean.view());
     }
 
-    /// Writes the gradients' lengths leaf by leaf, so that their sum does not depend on the number
-    /// of shards, and below them the teacher's reach.
-    fn measure(
-        &self,
-        input: &Level,
-        split: &Split,
-        shard: usize,
-        progress: f64,
-        outbox: &mut Buffer,
-    ) {
-        let rows = self.clean.rows();
-        let mut lengths = outbox.dense(rows + 1, split.leaves);
-        for leaf in split.leaves_of(shard) {
-            let [start, end] = [leaf, leaf + 1].map(|leaf| split.start(leaf) - input.units.start);
-            for row in 0..rows {
-                lengths.row_mut(row)[leaf] =
-                    sums::sum_of_squares(&input.deltas.row(row)[start..end]).sqrt() as f32;
-            }
+    /// Sends the lengths leaf by leaf, so that their sum does not depend on the number of shards.
+    fn measure(&self, input: &Level, split: &Split, shard: usize, outbox: &mut [f32]) {
+        for (row, lengths) in outbox.chunks_mut(split.leaves).take(self.clean.rows()).enumerate() {
+            split.leaves_of(shard).for_each(|leaf| lengths[leaf] = length(input, split, row, leaf));
         }
-        lengths.row_mut(rows)[0] = self.teacher.reach(progress);
     }
 
-    fn perturb(&mut self, input: &mut Level, split: &Split, inboxes: &[Buffer]) {
-        let (rows, stride) = (self.clean.rows(), padded(split.leaves));
-        self.reach = inboxes[0][rows * stride];
-        for row in 0..rows {
-            let leaves = (0..split.owners)
-                .flat_map(|owner| &inboxes[owner][row * stride..][split.leaves_of(owner)]);
-            let length = leaves.map(|&length| f64::from(length).powi(2)).sum::<f64>().sqrt();
-            let scale = (f64::from(self.reach) / (length + 1e-25)) as f32;
+    fn perturb(&self, input: &mut Level, split: &Split, reach: f32, inboxes: &[Buffer]) {
+        for row in 0..self.clean.rows() {
+            let lengths = (0..split.leaves).map(|leaf| match split.is_shared() {
+                true => length(input, split, row, leaf),
+                false => inboxes[leaf * split.owners / split.leaves][row * split.leaves + leaf],
+            });
+            let length = lengths.map(|length| f64::from(length).powi(2)).sum::<f64>().sqrt();
+            let scale = (f64::from(reach) / (length + 1e-25)) as f32;
             let cells = input.values.row_mut(row).iter_mut().zip(self.clean.row(row));
             cells
                 .zip(input.deltas.row(row))
                 .for_each(|((cell, clean), delta)| *cell = clean + scale * delta);
         }
     }
+}
+
+/// The length of a row's gradient, within one of the shard's leaves.
+fn length(input: &Level, split: &Split, row: usize, leaf: usize) -> f32 {
+    let [start, end] = [leaf, leaf + 1].map(|leaf| split.start(leaf) - input.units.start);
+    sums::sum_of_squares(&input.deltas.row(row)[start..end]).sqrt() as f32
 }
 
 impl Worker<'_> {
@@ -172,25 +154,23 @@ impl Worker<'_> {
             (state.clean.rows(), self.step.key.child(2), self.step.progress);
         let (split, shard) = (&self.shard.plan.levels[0], self.shard.index);
         let (input, output) = self.shard.ends();
-        let scores = output.values.top(rows);
+        let (scores, reach) = (output.values.top(rows), state.teacher.reach(progress));
         match op {
             PoolOp::Draw => {
                 state.draw(input, key.child(0));
-                self.step.rows = rows;
+                (self.step.rows, self.step.pooled) = (rows, rows);
             }
             PoolOp::Guess => {
-                if shard == 0 {
-                    loss::softmax(state.guesses.view_mut(), scores);
-                    state.teacher.set_targets(
-                        self.targets.top_mut(rows),
-                        state.guesses.view(),
-                        progress,
-                    );
-                }
-                let nudge = Draw::Gaussian(NUDGE * state.reach / (split.width as f32).sqrt());
+                loss::softmax(state.guesses.view_mut(), scores);
+                state.teacher.set_targets(
+                    self.targets.top_mut(rows),
+                    state.guesses.view(),
+                    progress,
+                );
+                let nudge = Draw::Gaussian(NUDGE * reach / (split.width as f32).sqrt());
                 noise::draw(input.values.top_mut(rows), input.units.start, key.child(1), nudge);
             }
-            PoolOp::Compare if shard == 0 => {
+            PoolOp::Compare => {
                 let (nudged, clean) = (&mut self.probabilities, state.guesses.view());
                 loss::softmax(nudged.top_mut(rows), scores);
                 loss::cross_entropy(
@@ -201,16 +181,13 @@ impl Worker<'_> {
                     1.0,
                 );
             }
-            PoolOp::Measure => state.measure(input, split, shard, progress, mail.outbox),
+            PoolOp::Measure => state.measure(input, split, shard, mail.outbox),
             PoolOp::Perturb => {
-                state.perturb(input, split, mail.latest());
+                state.perturb(input, split, reach, mail.inboxes);
                 let masking = Draw::Mask(state.teacher.masking(progress));
                 noise::draw(input.values.top_mut(rows), input.units.start, key.child(2), masking);
             }
-            PoolOp::Review if shard == 0 => {
-                state.teacher.review(state.guesses.view(), scores, progress)
-            }
-            PoolOp::Compare | PoolOp::Review => {}
+            PoolOp::Review => state.teacher.review(state.guesses.view(), scores, progress),
         }
     }
 }

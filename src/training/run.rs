@@ -1,13 +1,13 @@
 //! The loop over epochs: shuffling, validation, stopping and reporting.
 
+use super::engine::{Engine, Run};
 use super::options::Settings;
 use super::order::Order;
-use super::step::{Engine, Run};
 use super::{Epoch, History, Inputs, Loss, Pool, Recipe, Stage, Stop, Task, Training};
 use crate::data::{Rows, Table, Windows};
 use crate::error::{check_rows, check_shape};
 use crate::kernels::noise::Key;
-use crate::network::{Architecture, Layer, Plan, Refills};
+use crate::network::{Architecture, Layer, Plan, Refills, Workload};
 use crate::{Error, Result};
 
 /// An error this many times both the first batch's and the baseline is taken for divergence.
@@ -52,10 +52,13 @@ impl Job<'_> {
         if settings.epochs == 0 {
             return Ok(Trained { layers: self.network.layers, history, pool_misleads: false });
         }
-        let batch = settings.batch_size + self.pool.as_ref().map_or(0, Pool::batch_size);
-        let steps = kept.div_ceil(settings.batch_size);
-        let plan =
-            Plan::fastest(&self.network, batch, steps, settings.is_mixed, training.thread_limit());
+        let work = Workload {
+            batch: settings.batch_size + self.pool.as_ref().map_or(0, Pool::batch_size),
+            whole_batch: self.pool.is_some(),
+            steps: kept.div_ceil(settings.batch_size),
+            mixed: settings.is_mixed,
+        };
+        let plan = Plan::fastest(&self.network, work, training.thread_limit());
         let initial = std::mem::take(&mut self.network.layers);
         let engine = Engine::new(&plan, &initial, &settings, &self);
         drop(initial);

@@ -48,8 +48,9 @@ impl Slice<'_> {
 }
 
 /// What a task has filled in.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) enum Loaded {
+    #[default]
     Both,
     /// Only the inputs, which are the targets too.
     InputsAsTargets,
