@@ -190,11 +190,16 @@ class Bench:
     def pca(self) -> None:
         from sklearn.decomposition import PCA
 
-        heading("shape", "k", "layerwise, ms", "scikit-learn, ms", "ratio")
+        heading("ms, and the ratio to scikit-learn", "k", "fit", "encode", "reconstruct")
         for rows, columns, k in [(7_291, 256, 16), (60_000, 784, 30), (500, 20_000, 20), (1_000_000, 30, 5), (5_000, 3_000, 40)]:
             job = Job([columns, k], rows)
-            ours, theirs = self.race(self.ours("pca", job), timer(partial(PCA(k).fit, self.data(job))), rest=0.3)
-            show(f"{rows:,} × {columns:,}", k, ms(ours), ms(theirs), ratio(theirs, ours))
+            x, cells = self.data(job), []
+            peer = PCA(k).fit(x)
+            verbs = {"": PCA(k).fit, "encode": peer.transform, "reconstruct": lambda x: peer.inverse_transform(peer.transform(x))}
+            for option, verb in verbs.items():
+                ours, theirs = self.race(self.ours("pca", job, option), timer(partial(verb, x)), rest=0.3)
+                cells.append(f"{ms(ours)}, {ratio(theirs, ours)}")
+            show(f"{rows:,} × {columns:,}", k, *cells)
 
     def outliers(self) -> None:
         from pyod.models.auto_encoder import AutoEncoder

@@ -131,6 +131,12 @@ impl Job<'_> {
                 time_only(|| Imputer::new().hidden(last).training(self.training.clone()).fit(x))?
             }
             ("pca", "chunks") => time_only(|| Pca::new(last).fit_chunks(chunks))?,
+            ("pca", "encode") => {
+                Pca::new(last).fit(x).and_then(|pca| time_only(|| pca.encode(x)))?
+            }
+            ("pca", "reconstruct") => {
+                Pca::new(last).fit(x).and_then(|pca| time_only(|| pca.reconstruct(x)))?
+            }
             ("pca", _) => time_only(|| Pca::new(last).fit(x))?,
             ("encode", _) => stack().and_then(|stack| time_only(|| stack.encode(x)))?,
             ("row", _) => {

@@ -7,7 +7,7 @@ use ndarray::{Array1, Array2, ArrayRef2};
 use super::reconstruction::Output;
 use crate::data::{Scaler, Table};
 use crate::error::check_shape;
-use crate::kernels::affine::Units;
+use crate::kernels::restore::Units;
 use crate::network::{Pipeline, check_chain, weight_count};
 use crate::training::Inputs;
 use crate::{Activation, Float, History, Layer, Result, summary};
@@ -67,24 +67,25 @@ impl AutoencoderModel {
     pub fn decode<T: Float>(&self, codes: &ArrayRef2<T>) -> Result<Array2<T>> {
         let unscaled = Scaler::identity(self.decoder()[0].inputs());
         Pipeline::new(&unscaled, self.decoder())
-            .table(codes, self.columns(), &|out, y, _| self.output.restore(out, y))
+            .table(codes, self.columns(), &|out, y, _| self.output.restore(T::cells(out), y))
     }
 
     /// Each row encoded and decoded again: `n × d`.
     pub fn reconstruct<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Array2<T>> {
-        self.pipeline().table(x, self.columns(), &|out, y, _| self.output.restore(out, y))
+        self.pipeline().table(x, self.columns(), &|out, y, _| self.output.restore(T::cells(out), y))
     }
 
     /// Each row's squared distance from its reconstruction.
     pub fn errors<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Array1<T>> {
-        self.pipeline()
-            .column(x, &|out, y, room| self.output.squared_errors(out, y, room.x, Units::Original))
+        self.pipeline().column(x, &|out, y, room| {
+            self.output.squared_errors(T::cells(out), y, room.x, Units::Original)
+        })
     }
 
     /// Each column's part of each row's error: `n × d`. A missing cell's part is 0.
     pub fn column_errors<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Array2<T>> {
         self.pipeline().table(x, self.columns(), &|out, y, room| {
-            self.output.squared_errors(out, y, room.x, Units::Original)
+            self.output.squared_errors(T::cells(out), y, room.x, Units::Original)
         })
     }
 
@@ -95,7 +96,8 @@ impl AutoencoderModel {
 
     /// Writes one row's reconstruction into `out`, [without allocating](crate#one-row-at-a-time).
     pub fn reconstruct_row<T: Float>(&self, row: &[T], out: &mut [T]) -> Result<()> {
-        self.pipeline().row(row, out, self.columns(), &|out, y, _| self.output.restore(out, y))
+        self.pipeline()
+            .row(row, out, self.columns(), &|out, y, _| self.output.restore(T::cells(out), y))
     }
 
     /// The layers from a scaled row to its code.

@@ -5,6 +5,7 @@ mod ranges;
 mod rows;
 mod scaler;
 mod scaling;
+mod staging;
 mod survey;
 mod table;
 
@@ -14,6 +15,7 @@ pub(crate) use ranges::Ranges;
 pub(crate) use rows::{Rows, Selection, Windows};
 pub(crate) use scaler::{Findings, Scaler};
 pub use scaling::Scaling;
+pub(crate) use staging::Staging;
 pub(crate) use survey::Survey;
 pub use table::Float;
-pub(crate) use table::{Borrowed, OwnedTable, Sealed, Table, TableMut, with_view};
+pub(crate) use table::{Borrowed, Cells, OwnedTable, Sealed, Table, with_view};

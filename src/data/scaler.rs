@@ -1,7 +1,8 @@
 //! A fitted scaling: the way from the caller's units to a network's, and back.
 
-use super::{Table, TableMut, with_view};
-use crate::kernels::affine::{Affine, Pick, Units};
+use super::{Cells, Table, with_view};
+use crate::kernels::affine::{Affine, Pick};
+use crate::kernels::restore::Units;
 use crate::kernels::{View, ViewMut, sums};
 use crate::{Error, Result, Scaling};
 
@@ -104,35 +105,31 @@ impl Scaler {
         refuse_first(out.view(), x, what, is_bad)
     }
 
-    /// Writes `scaled` in the caller's units. `out` is contiguous.
-    pub fn restore(&self, out: TableMut<'_>, scaled: View<'_>) {
+    /// Writes `scaled` in the caller's units.
+    pub fn restore(&self, out: Cells<'_>, scaled: View<'_>) {
         match (out, &self.single) {
-            (TableMut::F32(out), Some(single)) => single.restore(contiguous(out), scaled),
-            (TableMut::F32(out), None) => self.double.restore(contiguous(out), scaled),
-            (TableMut::F64(out), _) => self.double.restore(contiguous(out), scaled),
+            (Cells::F32(out), Some(single)) => single.restore(out, scaled),
+            (Cells::F32(out), None) => self.double.restore(out, scaled),
+            (Cells::F64(out), _) => self.double.restore(out, scaled),
         }
     }
 
     /// Writes how far `scaled`, once restored, is from the caller's rows: by cell, or by row if `out`
     /// is one column.
-    pub fn squared_errors(&self, out: TableMut<'_>, scaled: View<'_>, x: Table<'_>, units: Units) {
+    pub fn squared_errors(&self, out: Cells<'_>, scaled: View<'_>, x: Table<'_>, units: Units) {
         match (out, x, &self.single) {
-            (TableMut::F32(out), Table::F32(x), Some(single)) => {
-                single.squared_errors(contiguous(out), scaled, x, units)
+            (Cells::F32(out), Table::F32(x), Some(single)) => {
+                single.squared_errors(out, scaled, x, units)
             }
-            (TableMut::F32(out), Table::F32(x), None) => {
-                self.double.squared_errors(contiguous(out), scaled, x, units)
+            (Cells::F32(out), Table::F32(x), None) => {
+                self.double.squared_errors(out, scaled, x, units)
             }
-            (TableMut::F64(out), Table::F64(x), _) => {
-                self.double.squared_errors(contiguous(out), scaled, x, units)
+            (Cells::F64(out), Table::F64(x), _) => {
+                self.double.squared_errors(out, scaled, x, units)
             }
             _ => unreachable!("results have the data's number type"),
         }
     }
-}
-
-fn contiguous<T>(out: ndarray::ArrayViewMut2<'_, T>) -> &mut [T] {
-    out.into_slice().expect("results are written to contiguous rows")
 }
 
 /// Names the first cell for which `is_bad(scaled, original)` holds, if there is one.

@@ -3,12 +3,10 @@
 
 use std::ops::Range;
 
-use ndarray::{
-    ArcArray2, Array2, ArrayBase, ArrayRef2, ArrayView2, ArrayViewMut2, Axis, Ix2, NdFloat,
-    ViewRepr,
-};
+use ndarray::{ArcArray2, Array2, ArrayBase, ArrayRef2, ArrayView2, Axis, Ix2, NdFloat, ViewRepr};
 
-use crate::kernels::{View, sums};
+use crate::kernels::memory::Plain;
+use crate::kernels::{View, restore};
 
 /// The number types that data can have: `f32` and `f64`.
 pub trait Float: NdFloat + Sealed {}
@@ -16,9 +14,9 @@ impl Float for f32 {}
 impl Float for f64 {}
 
 /// The private half of [`Float`].
-pub trait Sealed: Sized {
+pub trait Sealed: Plain {
     fn table(view: ArrayView2<'_, Self>) -> Table<'_>;
-    fn table_mut(view: ArrayViewMut2<'_, Self>) -> TableMut<'_>;
+    fn cells(cells: &mut [Self]) -> Cells<'_>;
     fn widen(self) -> f64;
     fn narrow(value: f64) -> Self;
 }
@@ -29,8 +27,8 @@ macro_rules! seal {
             fn table(view: ArrayView2<'_, Self>) -> Table<'_> {
                 Table::$variant(view)
             }
-            fn table_mut(view: ArrayViewMut2<'_, Self>) -> TableMut<'_> {
-                TableMut::$variant(view)
+            fn cells(cells: &mut [Self]) -> Cells<'_> {
+                Cells::$variant(cells)
             }
             #[inline(always)]
             fn widen(self) -> f64 {
@@ -56,11 +54,11 @@ pub enum Table<'a> {
     F64(Borrowed<'a, f64, Ix2>),
 }
 
-/// Rows to write results into.
+/// Room for results, row after row.
 #[derive(Debug)]
-pub enum TableMut<'a> {
-    F32(ArrayViewMut2<'a, f32>),
-    F64(ArrayViewMut2<'a, f64>),
+pub enum Cells<'a> {
+    F32(&'a mut [f32]),
+    F64(&'a mut [f64]),
 }
 
 /// Evaluates an expression with the typed view inside a [`Table`].
@@ -118,42 +116,11 @@ impl<'a> Table<'a> {
     }
 }
 
-impl TableMut<'_> {
-    /// Cuts the rows into consecutive parts of `rows` each.
-    pub fn split(self, rows: usize) -> impl Iterator<Item = Self> + Send {
-        fn cut<T: Float>(view: ArrayViewMut2<'_, T>, rows: usize) -> [TableMut<'_>; 2] {
-            let rows = rows.min(view.nrows());
-            <[_; 2]>::from(view.split_at(Axis(0), rows)).map(T::table_mut)
-        }
-        let mut rest = Some(self);
-        std::iter::from_fn(move || {
-            let [part, after] = match rest.take()? {
-                Self::F32(view) if view.nrows() > 0 => cut(view, rows),
-                Self::F64(view) if view.nrows() > 0 => cut(view, rows),
-                _ => return None,
-            };
-            rest = Some(after);
-            Some(part)
-        })
-    }
-
-    /// Sets each row of a single column to `value(row)`.
-    pub(crate) fn fill_column(self, value: impl Fn(usize) -> f64) {
-        match self {
-            Self::F32(mut out) => {
-                out.iter_mut().enumerate().for_each(|(row, out)| *out = value(row) as f32)
-            }
-            Self::F64(mut out) => {
-                out.iter_mut().enumerate().for_each(|(row, out)| *out = value(row))
-            }
-        }
-    }
-
-    /// Copies `values` into these rows, which are contiguous.
+impl Cells<'_> {
     pub(crate) fn assign(self, values: View<'_>) {
         match self {
-            Self::F32(out) => sums::unpad(out, values),
-            Self::F64(out) => sums::unpad(out, values),
+            Self::F32(out) => restore::unpad(out, values),
+            Self::F64(out) => restore::unpad(out, values),
         }
     }
 }

@@ -4,8 +4,8 @@ use std::fmt;
 
 use ndarray::{Array1, Array2, ArrayRef2};
 
-use crate::data::{Scaler, Table, TableMut};
-use crate::kernels::{View, loss};
+use crate::data::Scaler;
+use crate::kernels::{View, classes};
 use crate::network::{Pipeline, Room, weight_count};
 use crate::{Float, History, Layer, Result, summary};
 
@@ -24,8 +24,7 @@ pub struct Classifier {
 impl Classifier {
     /// The most probable label of each row.
     pub fn predict<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Array1<usize>> {
-        let places: Array2<f64> = self.pipeline().results(Table::of(x), 1, &best_classes)?;
-        Ok(places.column(0).mapv(|place| self.classes[place as usize]))
+        self.pipeline().column(x, &|out, scores, _| self.label(out, scores))
     }
 
     /// The probability of each class, in the order of [`classes`](Self::classes): `n × k`.
@@ -35,9 +34,9 @@ impl Classifier {
 
     /// The most probable label of one row, [without allocating](crate#one-row-at-a-time).
     pub fn predict_row<T: Float>(&self, row: &[T]) -> Result<usize> {
-        let mut place = [0.0_f64];
-        self.pipeline().row(row, &mut place, 1, &best_classes)?;
-        Ok(self.classes[place[0] as usize])
+        let mut label = [0];
+        self.pipeline().row(row, &mut label, 1, &|out, scores, _| self.label(out, scores))?;
+        Ok(label[0])
     }
 
     /// Writes one row's probabilities into `out`, [without allocating](crate#one-row-at-a-time).
@@ -68,17 +67,17 @@ impl Classifier {
     fn pipeline(&self) -> Pipeline<'_> {
         Pipeline::new(&self.scaler, &self.layers)
     }
+
+    fn label(&self, labels: &mut [usize], scores: View<'_>) {
+        classes::best(labels, scores);
+        labels.iter_mut().for_each(|label| *label = self.classes[*label]);
+    }
 }
 
-fn best_classes(out: TableMut<'_>, scores: View<'_>, _: Room<'_>) {
-    out.fill_column(|row| loss::best_class(scores.row(row)) as f64);
-}
-
-fn probabilities(out: TableMut<'_>, scores: View<'_>, room: Room<'_>) {
-    let classes = scores.columns().max(2);
-    let mut probabilities = room.spare.dense(scores.rows(), classes);
-    loss::softmax(probabilities.view_mut(), scores);
-    out.assign(probabilities.view());
+fn probabilities<T: Float>(out: &mut [T], scores: View<'_>, room: Room<'_>) {
+    let mut probabilities = room.spare.dense(scores.rows(), scores.columns().max(2));
+    classes::softmax(probabilities.view_mut(), scores);
+    T::cells(out).assign(probabilities.view());
 }
 
 impl fmt::Display for Classifier {

@@ -23,13 +23,15 @@ pub struct Regressor {
 impl Regressor {
     /// A row of predictions for each row of `x`.
     pub fn predict<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Array2<T>> {
-        self.pipeline().table(x, self.output.columns(), &|out, y, _| self.output.restore(out, y))
+        self.pipeline()
+            .table(x, self.output.columns(), &|out, y, _| self.output.restore(T::cells(out), y))
     }
 
     /// Writes one row's predictions into `out`, [without allocating](crate#one-row-at-a-time).
     pub fn predict_row<T: Float>(&self, row: &[T], out: &mut [T]) -> Result<()> {
-        self.pipeline()
-            .row(row, out, self.output.columns(), &|out, y, _| self.output.restore(out, y))
+        self.pipeline().row(row, out, self.output.columns(), &|out, y, _| {
+            self.output.restore(T::cells(out), y)
+        })
     }
 
     /// The layers. The last is linear, and gives the targets in scaled units.

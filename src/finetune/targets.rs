@@ -58,11 +58,12 @@ impl Task for Supervised<'_> {
             self.corruption.apply(inputs.cells, inputs.first_column, batch.key);
         }
         match &self.targets {
-            Targets::Values { values, scaler, .. } => targets.gather(scaler, *values, batch.rows),
-            Targets::Labels(_) if targets.cells.columns() == 0 => {}
+            Targets::Values { values, scaler, .. } => {
+                targets.gather(scaler, *values, batch.numbers)
+            }
             Targets::Labels(labels) => {
                 targets.cells.flat_mut().fill(0.0);
-                for (place, &row) in batch.rows.iter().enumerate() {
+                for (place, &row) in batch.numbers.iter().enumerate() {
                     let class = labels.indices[row as usize] as usize;
                     targets.cells.row_mut(place)[class] = labels.weights[class] as f32;
                 }

@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-use ndarray::{Array2, ArrayRef2};
+use ndarray::{Array2, ArrayRef2, ArrayView2};
 
-use crate::data::{Ranges, Scaler};
+use crate::data::{Cells, Ranges, Scaler, Table};
+use crate::kernels::View;
 use crate::network::{Pipeline, Refills, weight_count};
 use crate::{Float, History, Layer, Result, summary};
 
@@ -33,18 +34,7 @@ impl ImputerModel {
         let ranges = scaled_ranges(&self.scaler, &self.low, &self.high);
         let pipeline = Pipeline::new(&self.scaler, &self.layers)
             .refills(Refills { count: PASSES - 1, ranges: &ranges });
-        let mut filled =
-            pipeline.table(x, self.low.len(), &|out, y, _| self.scaler.restore(out, y))?;
-        let typical = &self.scaler.affine().centre;
-        for (mut guesses, row) in filled.rows_mut().into_iter().zip(x.rows()) {
-            let is_empty = row.iter().all(|cell| cell.is_nan());
-            for (column, (guess, &cell)) in guesses.iter_mut().zip(row).enumerate() {
-                let value = if is_empty { typical[column] } else { guess.widen() };
-                let value = T::narrow(value.max(self.low[column]).min(self.high[column]));
-                *guess = if cell.is_nan() { value } else { cell };
-            }
-        }
-        Ok(filled)
+        pipeline.table(x, self.low.len(), &|out, y, room| self.finish(T::cells(out), y, room.x))
     }
 
     /// The autoencoder's two layers.
@@ -55,6 +45,28 @@ impl ImputerModel {
     /// The record of training. Its errors are those of the cells that were hidden on purpose.
     pub fn history(&self) -> &[History] {
         &self.history
+    }
+
+    fn finish(&self, out: Cells<'_>, outputs: View<'_>, x: Table<'_>) {
+        match (out, x) {
+            (Cells::F32(out), Table::F32(x)) => self.fill(out, outputs, x),
+            (Cells::F64(out), Table::F64(x)) => self.fill(out, outputs, x),
+            _ => unreachable!("results have the data's number type"),
+        }
+    }
+
+    /// Writes the rows of `x`, with the network's `outputs` in their gaps.
+    fn fill<T: Float>(&self, out: &mut [T], outputs: View<'_>, x: ArrayView2<'_, T>) {
+        self.scaler.restore(T::cells(out), outputs);
+        let typical = &self.scaler.affine().centre;
+        for (guesses, row) in out.chunks_exact_mut(x.ncols()).zip(x.rows()) {
+            let is_empty = row.iter().all(|cell| cell.is_nan());
+            for (column, (guess, &cell)) in guesses.iter_mut().zip(row).enumerate() {
+                let value = if is_empty { typical[column] } else { guess.widen() };
+                let value = T::narrow(value.max(self.low[column]).min(self.high[column]));
+                *guess = if cell.is_nan() { value } else { cell };
+            }
+        }
     }
 }
 

@@ -22,12 +22,14 @@ impl Ahead {
         Self { current: 0..0, waiting: Vec::new() }
     }
 
-    /// Forgets what was expected, and expects the picked rows of `x` instead.
-    pub fn expect_rows<T>(&mut self, x: ArrayView2<'_, T>, rows: Pick<'_>) {
+    /// Forgets what was expected, and expects some `columns` of the picked rows of `x` instead.
+    pub fn expect_rows<T>(&mut self, x: ArrayView2<'_, T>, rows: Pick<'_>, columns: Range<usize>) {
         self.current = 0..0;
         self.waiting.clear();
-        let ((height, width), [row_step, column_step]) = (x.dim(), [0, 1].map(|a| x.strides()[a]));
-        let at = |cells: isize| x.as_ptr().wrapping_offset(cells);
+        let (height, width, row_step, column_step) =
+            (x.nrows(), columns.len(), x.strides()[0], x.strides()[1]);
+        let at =
+            |cells: isize| x.as_ptr().wrapping_offset(columns.start as isize * column_step + cells);
         match rows {
             Pick::All if x.is_standard_layout() => self.list([at(0)].into_iter(), x.len()),
             Pick::All if row_step == 1 => {
@@ -77,7 +79,7 @@ fn prefetch(_address: usize) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch is a hint, valid for any address.
     unsafe {
-        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T1>(std::ptr::without_provenance(_address));
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(std::ptr::without_provenance(_address));
     }
 }

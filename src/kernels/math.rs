@@ -1,4 +1,4 @@
-//! Vector `tanh`, `exp`, the inverse root and the normal quantile. The coefficients are minimax fits.
+//! Vector `tanh`, `exp`, `ln`, the inverse root and the normal quantile. The coefficients are minimax fits.
 
 use fearless_simd::prelude::*;
 
@@ -25,8 +25,10 @@ fn limit<S: Simd>(simd: S, x: Vector<S>, limit: f32) -> Vector<S> {
 pub(super) fn tanh<S: Simd>(simd: S, x: Vector<S>) -> Vector<S> {
     const ABOVE: [f32; 5] = [1.0, 0.1338398, 3.498996e-3, 2.0661264e-5, 1.3419825e-8];
     const BELOW: [f32; 5] = [1.0, 0.467173, 2.5890207e-2, 3.2910384e-4, 7.8047304e-7];
-    let x = limit(simd, x, 9.0);
-    let square = x * x;
+    // Past ±9 the ratio is held, and the result runs into its limit. Positive floats order like
+    // their bits, and comparing those leaves the floating-point units free.
+    let square =
+        Vector::<S>::from_bits((x * x).to_bits().min(S::u32s::splat(simd, 81_f32.to_bits())));
     limit(simd, x * polynomial(simd, square, ABOVE) / polynomial(simd, square, BELOW), 1.0)
 }
 
@@ -47,6 +49,24 @@ pub(super) fn exp<S: Simd>(simd: S, x: Vector<S>) -> Vector<S> {
     let whole = exponent + ROUND;
     let rest = polynomial(simd, exponent - (whole - ROUND), POWER_OF_2);
     rest * Vector::<S>::from_bits((whole.to_bits() + 127) << 23)
+}
+
+/// The natural logarithm of a normal, positive `x`, within a relative 1e-6.
+#[inline(always)]
+pub(super) fn ln<S: Simd>(simd: S, x: Vector<S>) -> Vector<S> {
+    // x = 2ᵉ·m with m between √½ and √2, and ln m = 2·atanh((m − 1) / (m + 1)).
+    const ROOT_OF_HALF: u32 = std::f32::consts::FRAC_1_SQRT_2.to_bits();
+    let bits = x.to_bits() + (1.0_f32.to_bits() - ROOT_OF_HALF);
+    let mantissa = Vector::<S>::from_bits((bits & 0x007f_ffff) + ROOT_OF_HALF);
+    let ratio = (mantissa - 1.0) / (mantissa + 1.0);
+    let series = polynomial(simd, ratio * ratio, [2.0, 2.0 / 3.0, 2.0 / 5.0, 2.0 / 7.0]);
+    exponent::<S>(bits).mul_add(std::f32::consts::LN_2, ratio * series)
+}
+
+/// The exponent of the positive floats with these `bits`.
+#[inline(always)]
+fn exponent<S: Simd>(bits: S::u32s) -> Vector<S> {
+    Vector::<S>::from_bits((bits >> 23) | 0x4b00_0000) - ((1 << 23) + 127) as f32
 }
 
 /// The third factor of [`inverse_root`].
@@ -71,6 +91,5 @@ pub(super) fn normal_quantile<S: Simd>(simd: S, uniform: Vector<S>) -> Vector<S>
     let x = uniform.mul_add(2.0, -1.0);
     let bits = x.mul_add(-x, 1.0).to_bits();
     let fraction = Vector::<S>::from_bits((bits & 0x007f_ffff) | 0x3f80_0000) - 1.0;
-    let exponent = Vector::<S>::from_bits((bits >> 23) | 0x4b00_0000) - ((1 << 23) + 127) as f32;
-    x * polynomial(simd, -(exponent + polynomial(simd, fraction, LOG2_1P)), SLOPE)
+    x * polynomial(simd, -(exponent::<S>(bits) + polynomial(simd, fraction, LOG2_1P)), SLOPE)
 }

@@ -3,6 +3,10 @@
 
 use std::ops::{Deref, DerefMut, Range};
 
+use fearless_simd::Simd;
+
+use super::simd::{Vector, lanes, load};
+
 /// Floats in a cache line, and in the widest vector.
 pub(crate) const LINE: usize = 16;
 
@@ -199,6 +203,23 @@ impl<'a> View<'a> {
     #[inline]
     pub fn select_columns(self, columns: Range<usize>) -> Self {
         self.block(0..self.rows, columns)
+    }
+
+    /// Each row's vector that starts at `column`.
+    #[inline(always)]
+    pub(super) fn down<S: Simd>(self, simd: S, column: usize) -> impl Iterator<Item = Vector<S>> {
+        assert!(column + lanes(simd) <= self.lanes());
+        (0..self.rows).map(
+            #[inline(always)]
+            // SAFETY: `new` checked that every row has its lanes, and the vector is within those.
+            move |row| {
+                load(simd, unsafe {
+                    self.cells
+                        .get_unchecked(row * self.stride + column..)
+                        .get_unchecked(..lanes(simd))
+                })
+            },
+        )
     }
 
     #[inline]

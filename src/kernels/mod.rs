@@ -8,13 +8,16 @@ pub(crate) mod affine;
 mod ahead;
 #[cfg(target_arch = "x86_64")]
 mod bf16;
+pub(crate) mod classes;
 pub(crate) mod loss;
 mod math;
 mod matrix;
-mod memory;
+pub(crate) mod memory;
 pub(crate) mod noise;
 mod operand;
 mod product;
+pub(crate) mod restore;
+mod runs;
 mod simd;
 pub(crate) mod sums;
 pub(crate) mod team;

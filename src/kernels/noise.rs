@@ -3,7 +3,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::simd::{Vector, lanes, load, splat, store, vectorized};
+use super::simd::{Vector, lanes, load, numbers, splat, store, vectorized};
 use super::{ViewMut, math};
 
 /// Names one independent stream of random numbers.
@@ -58,15 +58,11 @@ pub(crate) enum Draw<'a> {
 /// Applies `draw` to `cells`, which are the columns from `first_column` of some wider rows.
 pub(crate) fn draw(mut cells: ViewMut<'_>, first_column: usize, key: Key, draw: Draw<'_>) {
     vectorized!(cells.stride(), simd => {
-        let mut numbers = splat(simd, 0.0).to_bits();
-        for (lane, number) in numbers.as_mut_slice().iter_mut().enumerate() {
-            *number = lane as u32;
-        }
         for row in 0..cells.rows() {
             let key = key.child(row as u64);
             for (index, cells) in cells.padded_row_mut(row).chunks_exact_mut(lanes(simd)).enumerate() {
                 let column = first_column + index * lanes(simd);
-                let uniform = uniform(simd, numbers + column as u32, key);
+                let uniform = uniform(simd, numbers(simd) + column as u32, key);
                 store(simd, draw.apply(simd, load(simd, cells), uniform, column), cells);
             }
         }

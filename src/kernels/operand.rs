@@ -22,6 +22,12 @@ impl<'a> Left<'a> {
         Self { cells: view.into_flat(), rows, depth, row_step, depth_step: 1, paired: false }
     }
 
+    #[inline]
+    pub fn transposed(view: View<'a>) -> Self {
+        let (rows, depth, depth_step) = (view.columns(), view.rows(), view.stride());
+        Self { cells: view.into_flat(), rows, depth, row_step: 1, depth_step, paired: false }
+    }
+
     /// `view`, rounded to `bf16` in `scratch` if `mixed` is set and the processor can use that.
     #[inline(always)]
     pub fn prepare(view: View<'a>, mixed: bool, scratch: &'a mut Buffer) -> Self {
@@ -37,8 +43,7 @@ impl<'a> Left<'a> {
     #[inline(always)]
     pub fn prepare_transposed(view: View<'a>, mixed: bool, scratch: &'a mut Buffer) -> Self {
         let (view, paired) = pair_rows(view, mixed, scratch).map_or((view, false), |v| (v, true));
-        let (rows, depth, depth_step) = (view.columns(), view.rows(), view.stride());
-        Self { cells: view.into_flat(), rows, depth, row_step: 1, depth_step, paired }
+        Self { paired, ..Self::transposed(view) }
     }
 }
 

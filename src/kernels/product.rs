@@ -5,7 +5,7 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use fearless_simd::prelude::*;
 
-use super::simd::{Vector, lanes, load, splat, store, vectorized};
+use super::simd::{Vector, lanes, load, splat, vectorized};
 use super::sums::TREE_LEVELS;
 use super::update::Update;
 use super::{Ahead, Left, Right, ViewMut};
@@ -19,6 +19,8 @@ pub(crate) enum Merge<'a> {
     Replace,
     /// They replace it, with this padded row added to each of their rows.
     Biased(&'a [f32]),
+    /// They replace it, with one of these values added to each of their rows.
+    Raised(&'a [f32]),
     /// They are added to it.
     Add,
     /// They are its gradient, and it moves against them. The optimiser's moments go with it.
@@ -50,8 +52,9 @@ pub(crate) fn multiply(
 
     let (out_stride, lanes, columns) = (out.stride(), out.lanes(), out.columns());
     let (cells, out) = (out.flat().len(), out.flat_mut().as_mut_ptr());
+    let raise = if let Merge::Raised(values) = merge { &values[..left.rows] } else { &[] };
     let (addend, descent) = match merge {
-        Merge::Replace => (None, None),
+        Merge::Replace | Merge::Raised(_) => (None, None),
         Merge::Biased(row) => (Some((row[..lanes].as_ptr(), 0)), None),
         Merge::Add => (Some((out.cast_const(), out_stride)), None),
         Merge::Descend(update, moments) => {
@@ -68,6 +71,7 @@ pub(crate) fn multiply(
         out_stride,
         columns,
         addend,
+        raise,
         descent,
     };
     dispatch(&product, ahead);
@@ -109,6 +113,7 @@ pub(super) struct Product<'a> {
     out_stride: usize,
     columns: usize,
     addend: Option<(*const f32, usize)>,
+    raise: &'a [f32],
     descent: Option<(&'a Update, *mut f32)>,
 }
 
@@ -202,7 +207,7 @@ impl Product<'_> {
                 sums = [[splat(simd, 0.0); VECTORS]; ROWS];
                 while depth < end {
                     let terms = (end - depth).min(STRETCH);
-                    ahead.fetch((ROWS * VECTORS * terms / 24).min(16));
+                    ahead.fetch((ROWS * VECTORS * terms).div_ceil(24).min(16));
                     for _ in 0..terms {
                         let mut right = [splat(simd, 0.0); VECTORS];
                         for v in 0..VECTORS {
@@ -241,6 +246,13 @@ impl Product<'_> {
                     }
                 }
             }
+            if let Some(raise) = self.raise.get(row..row + ROWS) {
+                for r in 0..ROWS {
+                    for v in 0..VECTORS {
+                        sums[r][v] += raise[r];
+                    }
+                }
+            }
             for r in 0..ROWS {
                 for v in 0..VECTORS {
                     let at = place.sums.add(r * place.stride + v * width).cast::<Vector<S>>();
@@ -258,20 +270,17 @@ impl Product<'_> {
         let (width, count, out, stride) =
             (lanes(simd), update.rule.moments(), self.out, self.out_stride);
         for r in 0..rows {
-            for v in 0..VECTORS {
-                let at = (place.row + r) * stride + place.column + v * width;
-                // SAFETY: `tile` has written these sums, the tile is inside the output, and
-                // `multiply` checked that there are `count` moments for each of its cells.
-                let (gradient, weights, moments) = unsafe {
-                    (
-                        from_raw_parts(place.sums.add((r * VECTORS + v) * width), width),
-                        from_raw_parts_mut(out.add(at), width),
-                        from_raw_parts_mut(moments.add(count * at), count * width),
-                    )
-                };
-                let weight = update.step(simd, load(simd, weights), load(simd, gradient), moments);
-                store(simd, weight, weights);
-            }
+            let at = (place.row + r) * stride + place.column;
+            // SAFETY: `tile` has written these sums, the tile is inside the output, and `multiply`
+            // checked that there are `count` moments for each of its cells.
+            let (gradients, weights, moments) = unsafe {
+                (
+                    place.sums.cast::<[Vector<S>; VECTORS]>().add(r).read(),
+                    from_raw_parts_mut(out.add(at), VECTORS * width),
+                    from_raw_parts_mut(moments.add(count * at), count * VECTORS * width),
+                )
+            };
+            update.step(simd, weights, moments, gradients);
         }
     }
 }

@@ -92,6 +92,18 @@ pub(super) fn splat<S: Simd>(simd: S, value: f32) -> Vector<S> {
     Vector::<S>::splat(simd, value)
 }
 
+/// Without the instruction, a scalar `mul_add` is a slow library call.
+#[inline(always)]
+pub(super) fn has_fused_multiply_add<S: Simd>(simd: S) -> bool {
+    lanes(simd) >= 8 || cfg!(target_arch = "aarch64")
+}
+
+/// Each lane's number.
+#[inline(always)]
+pub(super) fn numbers<S: Simd>(simd: S) -> S::u32s {
+    S::u32s::from_fn(simd, |lane| lane as u32)
+}
+
 /// The first vector of `values`.
 #[inline(always)]
 pub(super) fn load<S: Simd>(simd: S, values: &[f32]) -> Vector<S> {

@@ -1,8 +1,10 @@
 //! Copies and sums of matrices.
 
+use std::ops::Deref;
+
 use fearless_simd::prelude::*;
 
-use super::simd::{Vector, lanes, load, map, map_with, splat, store, vectorized};
+use super::simd::{Vector, lanes, load, map, map_with, numbers, splat, store, vectorized};
 use super::{LINE, View, ViewMut};
 use crate::data::Float;
 
@@ -31,15 +33,35 @@ pub(crate) fn add_columns(out: &mut [f32], source: View<'_>) {
     vectorized!(source.stride(), simd => for column in (0..source.lanes()).step_by(lanes(simd)) {
         // Two chains hide the latency of addition.
         let (mut even, mut odd) = (load(simd, &out[column..]), splat(simd, 0.0));
-        let mut pairs = source.flat()[column..].chunks_exact(2 * source.stride());
-        for pair in &mut pairs {
-            (even, odd) = (even + load(simd, pair), odd + load(simd, &pair[source.stride()..]));
-        }
-        for (index, row) in pairs.remainder().chunks(source.stride()).enumerate() {
-            *(if index == 0 { &mut even } else { &mut odd }) += load(simd, row);
+        for vector in source.down(simd, column) {
+            (even, odd) = (odd, even + vector);
         }
         store(simd, even + odd, &mut out[column..]);
     });
+}
+
+/// The terms of a tree sum, listed without allocating.
+pub(crate) struct Parts<'a> {
+    parts: [&'a [f32]; 1 << TREE_LEVELS],
+    count: usize,
+}
+
+impl<'a> Parts<'a> {
+    #[inline(always)]
+    pub fn new(terms: impl ExactSizeIterator<Item = &'a [f32]>) -> Self {
+        let mut list = Self { parts: Default::default(), count: terms.len() };
+        list.parts.iter_mut().zip(terms).for_each(|(part, term)| *part = term);
+        list
+    }
+}
+
+impl<'a> Deref for Parts<'a> {
+    type Target = [&'a [f32]];
+
+    #[inline(always)]
+    fn deref(&self) -> &Self::Target {
+        &self.parts[..self.count]
+    }
 }
 
 /// `out` = the sum of `parts`, each as wide as `out`'s lanes, plus an optional padded `bias` row.
@@ -82,10 +104,11 @@ pub(crate) fn all_finite(cells: View<'_>) -> bool {
         #[inline(always)]
         |column| {
             let mut poison = splat(simd, 0.0).to_bits();
-            for row in cells.flat()[column..].chunks(cells.stride()) {
-                poison |= (load(simd, row) * 0.0).to_bits();
+            for vector in cells.down(simd, column) {
+                poison |= (vector * 0.0).to_bits();
             }
-            poison.as_slice().iter().take(cells.columns() - column).all(|bits| bits << 1 == 0)
+            let is_real = numbers(simd).simd_lt((cells.columns() - column) as u32);
+            (is_real & (poison << 1).simd_gt(0)).all_false()
         },
     ))
 }
@@ -138,11 +161,10 @@ impl Tally {
 /// Adds a few rows to each column's tally.
 pub(crate) fn tally(tallies: &mut [Tally], cells: View<'_>) {
     vectorized!(cells.stride(), simd => for (index, tallies) in tallies.chunks_mut(lanes(simd)).enumerate() {
-        let (zero, rows) = (splat(simd, 0.0), &cells.flat()[index * lanes(simd)..]);
+        let zero = splat(simd, 0.0);
         let (mut low, mut high, mut count) = (splat(simd, f32::INFINITY), splat(simd, f32::NEG_INFINITY), zero);
         let mut sums = [zero.widen().0; 4];
-        for row in rows.chunks(cells.stride()) {
-            let x = load(simd, row);
+        for x in cells.down(simd, index * lanes(simd)) {
             (low, high) = (x.simd_lt(low).select(x, low), x.simd_gt(high).select(x, high));
             count += x.is_nan().select(zero, splat(simd, 1.0));
             let (first, second) = x.is_nan().select(zero, x).widen();
@@ -152,19 +174,6 @@ pub(crate) fn tally(tallies: &mut [Tally], cells: View<'_>) {
             let (half, place) = (lane / (lanes(simd) / 2), lane % (lanes(simd) / 2));
             let (sum, squares) = (sums[half][place], sums[2 + half][place]);
             tally.add(&Tally { count: count[lane].into(), sum, squares, low: low[lane], high: high[lane] });
-        }
-    });
-}
-
-/// Copies `source` without its padding into the contiguous `out`.
-pub(crate) fn unpad<T: Float>(out: ndarray::ArrayViewMut2<'_, T>, source: View<'_>) {
-    let (out, width) = (out.into_slice().expect("results are contiguous"), source.columns());
-    vectorized!(LINE, _simd => for (row, cells) in source.flat().chunks(source.stride()).enumerate() {
-        let out = &mut out[row * width..];
-        // A short row is written with its padding, which the next row then overwrites.
-        match (out.first_chunk_mut::<8>(), cells.first_chunk::<8>()) {
-            (Some(out), Some(cells)) if width <= 8 => *out = cells.map(|cell| T::narrow(cell.into())),
-            _ => out.iter_mut().zip(&cells[..width]).for_each(|(out, &cell)| *out = T::narrow(cell.into())),
         }
     });
 }

@@ -132,7 +132,7 @@ fn copies_and_sums() {
         sums::copy(copy.view_mut(), matrix(&x).view());
         assert_eq!(array(&copy), x);
         let mut unpadded = Array2::<f64>::zeros(x.dim());
-        sums::unpad(unpadded.view_mut(), copy.view());
+        restore::unpad(unpadded.as_slice_mut().unwrap(), copy.view());
         assert_eq!(unpadded, x);
         let mut totals = Matrix::zeros(1, columns, padded(columns));
         sums::add_columns(totals.flat_mut(), copy.view());
@@ -249,15 +249,16 @@ fn losses_and_their_derivatives() {
         scores.slice_mut(s![.., -(columns as isize)..]).assign(&outputs);
         let expected = scores.exp() / scores.exp().sum_axis(Axis(1)).insert_axis(Axis(1));
         let (targets, mut found) = (random(rows, scores.ncols(), 3).abs() / 8.0, matrix(&scores));
-        loss::softmax(found.view_mut(), matrix(&outputs).view());
+        classes::softmax(found.view_mut(), matrix(&outputs).view());
         assert_near(&array(&found), &expected, 2e-6);
-        let total = loss::cross_entropy(
-            deltas.view_mut(),
-            matrix(&outputs).view(),
-            found.view(),
-            matrix(&targets).view(),
-            2.0,
-        );
+        let (outputs, wanted) = (matrix(&outputs), matrix(&targets));
+        let total = classes::cross_entropy(outputs.view(), found.view(), wanted.view());
+        classes::deltas(deltas.view_mut(), found.view(), wanted.view(), 2.0);
+        let mut best = vec![0; rows];
+        classes::best(&mut best, outputs.view());
+        for (best, scores) in best.into_iter().zip(scores.rows()) {
+            assert_eq!(Some(best), scores.iter().position(|a| scores.iter().all(|b| a >= b)));
+        }
         assert_abs_diff_eq!(total, -(&targets * expected.ln()).sum(), epsilon = 1e-3);
         let slopes = 2.0 * (expected * targets.sum_axis(Axis(1)).insert_axis(Axis(1)) - &targets);
         assert_near(&array(&deltas), &slopes.slice(s![.., -(columns as isize)..]).to_owned(), 2e-5);
@@ -303,7 +304,7 @@ fn updates_follow_their_rules_from_stored_gradients_and_inside_a_product() {
 }
 
 #[test]
-fn the_inverse_root_is_within_its_bound() {
+fn the_inverse_root_and_the_logarithm_are_within_their_bounds() {
     on_each_instruction_set(|| {
         let normal = f32::MIN_POSITIVE.to_bits()..f32::INFINITY.to_bits();
         let inputs: Vec<f32> =
@@ -315,6 +316,11 @@ fn the_inverse_root_is_within_its_bound() {
         }));
         for (&x, y) in inputs.iter().zip(outputs) {
             assert_abs_diff_eq!(f64::from(y) * f64::from(x).sqrt(), 1.0, epsilon = 2e-5);
+        }
+        let mut logarithms = inputs.clone();
+        vectorized!(LINE, simd => map(simd, &mut logarithms, |x| math::ln(simd, x)));
+        for (&x, y) in inputs.iter().zip(logarithms) {
+            assert_abs_diff_eq!(f64::from(y) / f64::from(x).ln(), 1.0, epsilon = 1e-6);
         }
     });
 }
@@ -377,6 +383,12 @@ fn rows_are_scaled_and_restored() {
         let mut scaled = matrix(&x);
         affine.gather(scaled.view_mut(), x.t().to_owned().t(), Pick::Listed(&picked), 0);
         assert_eq!(array(&scaled).slice(s![..;-1, ..]), (&clipped - &centre) * 4.0);
+        let by_columns = x.t().as_standard_layout().into_owned().reversed_axes();
+        affine.gather(scaled.view_mut(), by_columns.view(), Pick::All, 0);
+        assert_eq!(array(&scaled), (&clipped - &centre) * 4.0);
+        let mut copy = &x * 0.0;
+        affine::copy_rows(copy.as_slice_mut().unwrap(), by_columns.view(), &picked);
+        assert_eq!(copy.slice(s![..;-1, ..]), x);
         affine.gather(scaled.view_mut(), x.mapv(|cell| cell as f32).view(), Pick::All, 0);
         let (mut restored, mut errors) = (&x * 0.0, Array1::zeros(rows));
         affine.restore(restored.as_slice_mut().unwrap(), scaled.view());
@@ -385,7 +397,7 @@ fn rows_are_scaled_and_restored() {
             errors.as_slice_mut().unwrap(),
             scaled.view(),
             x.view(),
-            affine::Units::Original,
+            restore::Units::Original,
         );
         assert_eq!(errors, (clipped - &x).pow2().sum_axis(Axis(1)));
     });

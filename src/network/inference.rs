@@ -2,23 +2,23 @@
 
 use std::cell::RefCell;
 
-use ndarray::{Array1, Array2, ArrayRef2, ArrayView1, ArrayViewMut1, Axis};
+use ndarray::{Array1, Array2, ArrayRef2, ArrayView1, Axis};
 
-use super::plan::suits_bf16;
-use super::weights::{Product, Scratch};
+use super::forward::{Block, best_turn};
 use super::{Layer, weight_count};
-use crate::data::{Ranges, Scaler, Table, TableMut, with_view};
+use crate::data::{Ranges, Scaler, Table, with_view};
 use crate::error::check_shape;
 use crate::kernels::affine::Pick;
-use crate::kernels::{Buffer, Left, View, ViewMut, sums, threads};
+use crate::kernels::memory::{self, Blocks, Plain};
+use crate::kernels::{Buffer, View, sums};
 use crate::{Error, Float, Result};
 
 /// Multiply-adds that make it worth waking a thread.
 const TASK_WORK: usize = 2 << 20;
 const WHAT: &str = "the data";
 
-/// Turns the last layer's outputs for a block of rows into that block's results.
-pub(crate) type Finish<'a> = dyn Fn(TableMut<'_>, View<'_>, Room<'_>) + Sync + 'a;
+/// Turns the last layer's outputs for a block of rows into that block's results, row after row.
+pub(crate) type Finish<'a, U> = dyn Fn(&mut [U], View<'_>, Room<'_>) + Sync + 'a;
 
 /// What else a [`Finish`] may need.
 pub(crate) struct Room<'a> {
@@ -28,8 +28,8 @@ pub(crate) struct Room<'a> {
 }
 
 /// The [`Finish`] whose results are the outputs themselves.
-fn as_is(out: TableMut<'_>, outputs: View<'_>, _: Room<'_>) {
-    out.assign(outputs);
+fn as_is<T: Float>(out: &mut [T], outputs: View<'_>, _: Room<'_>) {
+    T::cells(out).assign(outputs);
 }
 
 /// Scaling, then layers.
@@ -40,6 +40,8 @@ pub(crate) struct Pipeline<'a> {
     threads: usize,
     mixed: bool,
     refills: Option<Refills<'a>>,
+    /// The first layer that works on transposed blocks.
+    turn: usize,
 }
 
 /// Missing cells are replaced by the outputs for them, and the layers run again, `count` times.
@@ -51,13 +53,20 @@ pub(crate) struct Refills<'a> {
 }
 
 thread_local! {
-    static WORK_SPACE: RefCell<([Buffer; 3], Scratch)> =
-        const { RefCell::new(([const { Buffer::empty() }; 3], Scratch::empty())) };
+    /// A block, and its scaled rows with their gaps.
+    static WORK_SPACE: RefCell<(Block, Buffer)> = const { RefCell::new((Block::empty(), Buffer::empty())) };
 }
 
 impl<'a> Pipeline<'a> {
     pub fn new(scaler: &'a Scaler, layers: &'a [Layer]) -> Self {
-        Self { scaler, layers, threads: usize::MAX, mixed: false, refills: None }
+        Self {
+            scaler,
+            layers,
+            threads: usize::MAX,
+            mixed: false,
+            refills: None,
+            turn: layers.len(),
+        }
     }
 
     pub fn threads(self, threads: usize) -> Self {
@@ -89,76 +98,78 @@ impl<'a> Pipeline<'a> {
     }
 
     /// `width` results for each row of `x`.
-    pub fn table<T: Float>(
+    pub fn table<T: Float, U: Plain>(
         self,
         x: &ArrayRef2<T>,
         width: usize,
-        finish: &Finish<'_>,
-    ) -> Result<Array2<T>> {
+        finish: &Finish<'_, U>,
+    ) -> Result<Array2<U>> {
         self.results(Table::of(x), width, finish)
     }
 
     /// One result for each row of `x`.
-    pub fn column<T: Float>(self, x: &ArrayRef2<T>, finish: &Finish<'_>) -> Result<Array1<T>> {
+    pub fn column<T: Float, U: Plain>(
+        self,
+        x: &ArrayRef2<T>,
+        finish: &Finish<'_, U>,
+    ) -> Result<Array1<U>> {
         Ok(self.table(x, 1, finish)?.remove_axis(Axis(1)))
     }
 
-    /// Like [`Self::table`], with results of a type that need not be the data's.
-    pub fn results<T: Float>(
+    /// Like [`Self::table`], for rows of either type.
+    pub fn results<U: Plain>(
         self,
         x: Table<'_>,
         width: usize,
-        finish: &Finish<'_>,
-    ) -> Result<Array2<T>> {
-        check_shape("columns", self.scaler.columns(), x.columns())?;
-        let mut out = Array2::zeros((x.rows(), width));
-        self.run(T::table_mut(out.view_mut()), x, finish)?;
-        Ok(out)
+        finish: &Finish<'_, U>,
+    ) -> Result<Array2<U>> {
+        let (pipeline, rows, fewest) = self.for_blocks_of(x)?;
+        let blocks = Blocks { len: rows * width, fewest, threads: self.threads };
+        let block = |number: usize| {
+            x.select_rows(x.rows().min(number * rows)..x.rows().min((number + 1) * rows))
+        };
+        let values = memory::fill(x.rows() * width, blocks, &|number, out| {
+            pipeline
+                .run(block(number), Some(block(number + 1)), &mut |y, room| finish(out, y, room))
+                .map_err(|error| error.after_rows(number * rows))
+        })?;
+        Ok(Array2::from_shape_vec((x.rows(), width), values).expect("every row has its results"))
     }
 
     /// `width` results for one row, in the caller's buffer.
-    pub fn row<T: Float, U: Float>(
+    pub fn row<T: Float, U>(
         self,
         row: &[T],
         out: &mut [U],
         width: usize,
-        finish: &Finish<'_>,
+        finish: &Finish<'_, U>,
     ) -> Result<()> {
         check_shape("columns", self.scaler.columns(), row.len())?;
         check_shape("places in the output buffer", width, out.len())?;
-        let out = U::table_mut(ArrayViewMut1::from(out).insert_axis(Axis(0)));
-        self.run_block(out, T::table(ArrayView1::from(row).insert_axis(Axis(0))), None, finish)
+        let x = T::table(ArrayView1::from(row).insert_axis(Axis(0)));
+        self.run(x, None, &mut |y, room| finish(out, y, room))
     }
 
-    fn run(self, out: TableMut<'_>, x: Table<'_>, finish: &Finish<'_>) -> Result<()> {
-        // Small networks keep a block in L1; large ones need more rows to pay for loading weights.
+    /// The pipeline for `x`, the rows in a block, and the blocks that are worth a thread.
+    fn for_blocks_of(self, x: Table<'_>) -> Result<(Self, usize, usize)> {
+        check_shape("columns", self.scaler.columns(), x.columns())?;
+        // A block's rows should stay in L2, but many weights take many rows to pay for loading them.
         let work = weight_count(self.layers) + 16 * x.columns();
-        let block = if work < 1 << 17 { 96 } else { 192 };
-        let task = (TASK_WORK / work).max(1).next_multiple_of(block);
-        let workers = match x.rows().div_ceil(task).min(self.threads) {
-            0 | 1 => 1,
-            tasks => tasks.min(rayon::current_num_threads()),
-        };
-        threads::try_for_each(workers, out.split(task).zip((0..).step_by(task)), |(out, first)| {
-            out.split(block).zip((first..).step_by(block)).try_for_each(|(out, first)| {
-                let block_at =
-                    |first: usize| x.select_rows(first.min(x.rows())..x.rows().min(first + block));
-                self.run_block(out, block_at(first), Some(block_at(first + block)), finish)
-                    .map_err(|error| error.after_rows(first))
-            })
-        })
+        let rows = if (1 << 13..1 << 17).contains(&work) { 96 } else { 192 };
+        let turn = if x.rows() < 64 || self.mixed { self.turn } else { best_turn(self.layers) };
+        Ok((Self { turn, ..self }, rows, TASK_WORK.div_ceil(work * rows)))
     }
 
-    fn run_block(
+    /// Takes one block of rows through the network, while the `upcoming` one is fetched.
+    fn run(
         self,
-        out: TableMut<'_>,
         x: Table<'_>,
         upcoming: Option<Table<'_>>,
-        finish: &Finish<'_>,
+        finish: &mut dyn FnMut(View<'_>, Room<'_>),
     ) -> Result<()> {
-        WORK_SPACE.with_borrow_mut(|([current, next, holes], scratch)| {
+        WORK_SPACE.with_borrow_mut(|(block, holes)| {
             let (rows, columns) = (x.rows(), x.columns());
-            let mut inputs = current.dense(rows, columns);
+            let mut inputs = block.current.dense(rows, columns);
             if self.scaler.allow_missing {
                 self.scaler.scale(holes.dense(rows, columns), x, WHAT)?;
                 sums::copy(inputs.view_mut(), holes.dense(rows, columns).view());
@@ -168,51 +179,23 @@ impl<'a> Pipeline<'a> {
                 self.scaler.gather(inputs, x, Pick::All, 0);
             }
             if let Some(upcoming) = upcoming {
-                with_view!(upcoming, upcoming => scratch.ahead.expect_rows(upcoming, Pick::All));
+                with_view!(upcoming, upcoming => block.scratch.ahead.expect_rows(upcoming, Pick::All, 0..columns));
             }
-            let (mut current, mut next) = (current, next);
-            for pass in 0..=self.refills.map_or(0, |refills| refills.count) {
-                if let Some(refills) = self.refills.filter(|_| pass > 0) {
-                    let guesses = current.dense(rows, columns).into_view();
-                    sums::fill_missing(
-                        next.dense(rows, columns),
-                        holes.dense(rows, columns).view(),
-                        guesses,
-                        refills.ranges.from(0),
-                    );
-                    (current, next) = (next, current);
-                }
-                for layer in self.layers {
-                    let inputs = current.dense(rows, layer.inputs()).into_view();
-                    layer.forward(next.dense(rows, layer.outputs()), inputs, self.mixed, scratch);
-                    (current, next) = (next, current);
-                }
+            block.pass(self.layers, rows, self.turn, self.mixed);
+            for refills in self.refills.iter().flat_map(|refills| std::iter::repeat_n(refills, refills.count)) {
+                block.advance([rows, columns], [rows, columns], |out, guesses, _| {
+                    sums::fill_missing(out, holes.dense(rows, columns).view(), guesses, refills.ranges.from(0));
+                });
+                block.pass(self.layers, rows, self.turn, self.mixed);
             }
-            let outputs = current.dense(rows, self.outputs()).into_view();
+            let outputs = block.current.dense(rows, self.outputs()).into_view();
             if !sums::all_finite(outputs) {
-                self.scaler.scale(next.dense(rows, columns), x, WHAT)?;
+                self.scaler.scale(block.next.dense(rows, columns), x, WHAT)?;
                 return Err(overflow(outputs, x));
             }
-            finish(out, outputs, Room { x, spare: next });
+            finish(outputs, Room { x, spare: &mut block.next });
             Ok(())
         })
-    }
-}
-
-impl Layer {
-    fn forward(
-        &self,
-        mut outputs: ViewMut<'_>,
-        inputs: View<'_>,
-        mixed: bool,
-        scratch: &mut Scratch,
-    ) {
-        let (mixed, mut paired) =
-            (mixed && suits_bf16(self.inputs(), self.outputs()), Buffer::empty());
-        let (left, bias) = (Left::prepare(inputs, mixed, &mut paired), Some(&self.bias[..]));
-        let product = Product { left, transposed: false, first: 0, cuts: &[], bias };
-        self.weights.multiply(outputs.view_mut(), product, scratch);
-        self.activation.apply(outputs);
     }
 }
 

@@ -1,8 +1,8 @@
 //! A shard's gradients, and the optimiser's step against them.
 
-use super::split::MAX_LEAVES;
 use super::weights::{Scratch, panels};
 use super::{Plan, Shard};
+use crate::kernels::sums::Parts;
 use crate::kernels::update::Update;
 use crate::kernels::{Buffer, Left, Merge, Right, ViewMut, multiply, sums};
 
@@ -22,9 +22,12 @@ impl Learner {
     /// Gives `consume` the stored gradients and the moments, and then clears the gradients.
     #[inline]
     fn drain(&mut self, consume: impl FnOnce(&[&[f32]], &mut [f32])) {
-        let mut parts: [&[f32]; MAX_LEAVES] = [&[]; MAX_LEAVES];
-        parts.iter_mut().zip(&self.gradients).for_each(|(part, gradient)| *part = gradient);
-        consume(&parts[..self.gradients.len()], &mut self.moments);
+        match &self.gradients[..] {
+            [only] => consume(&[only], &mut self.moments),
+            all => {
+                consume(&Parts::new(all.iter().map(|gradient| &gradient[..])), &mut self.moments)
+            }
+        }
         self.gradients.iter_mut().for_each(|gradient| gradient.fill(0.0));
     }
 }
@@ -99,9 +102,8 @@ impl Shard<'_> {
                 if self.plan.slabs.owners == 1 {
                     learner.drain(|all, moments| update.apply(cells, moments, all));
                 } else {
-                    let mut sent: [&[f32]; MAX_LEAVES] = [&[]; MAX_LEAVES];
-                    sent.iter_mut().zip(inboxes).for_each(|(sent, inbox)| *sent = &inbox[start..]);
-                    update.apply(cells, &mut learner.moments, &sent[..inboxes.len()]);
+                    let sent = Parts::new(inboxes.iter().map(|inbox| &inbox[start..]));
+                    update.apply(cells, &mut learner.moments, &sent);
                     start += cells.len();
                 }
             }

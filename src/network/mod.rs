@@ -1,5 +1,6 @@
 //! Dense layers: applied to rows by `inference`, and trained by threads that each hold a `Shard`.
 
+mod forward;
 mod inference;
 mod layer;
 mod learning;

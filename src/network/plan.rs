@@ -144,7 +144,7 @@ impl Plan {
         if self.tied && layer == 1 { size(1) > size(2) } else { size(layer) >= size(layer + 1) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn route(&self, pass: Pass, layer: usize) -> Route {
         let is_forward = pass == Pass::Forward;
         let (from, to) = if is_forward { (layer, layer + 1) } else { (layer + 1, layer) };

@@ -2,10 +2,7 @@
 
 use std::ops::Range;
 
-use ndarray::Axis;
-
 use super::learning::Learner;
-use super::split::MAX_LEAVES;
 use super::weights::{Product, Scratch, Shape, Weights};
 use super::{Crossing, Dropout, Layer, Level, Pass, Plan, Route};
 use crate::data::{Table, with_view};
@@ -87,33 +84,20 @@ impl<'a> Shard<'a> {
 
     /// Names the rows of `x` that will be loaded next, so that products can fetch them.
     pub fn expect_rows(&mut self, x: Table<'_>, rows: &[u32]) {
-        let (columns, ahead) = (self.levels[0].units.clone().into(), &mut self.scratch.ahead);
-        with_view!(x, x => ahead.expect_rows(x.slice_axis_move(Axis(1), columns), Pick::Listed(rows)));
+        let columns = self.levels[0].units.clone();
+        with_view!(x, x => self.scratch.ahead.expect_rows(x, Pick::Listed(rows), columns));
     }
 
     /// Likewise for the mail that [`Shard::receive`] will read from the `coming` inboxes.
     pub fn expect_mail(&mut self, pass: Pass, layer: usize, rows: usize, coming: &[*const f32]) {
-        let route = self.plan.route(pass, layer);
-        for owner in (0..self.plan.levels[route.from].owners).filter(|&owner| owner != self.index) {
-            let cells = self.letter(route, owner, rows);
-            self.scratch.ahead.expect_first(coming[owner].wrapping_add(cells.start), cells.len());
-        }
-    }
-
-    /// The part of an `owner`'s outbox that is meant for this shard.
-    #[inline]
-    fn letter(
-        &self,
-        Route { from, to, crossing }: Route,
-        owner: usize,
-        rows: usize,
-    ) -> Range<usize> {
-        if crossing == Crossing::Summed {
-            let units = &self.levels[to].units;
-            rows * units.start..rows * (units.start + self.plan.levels[to].lanes(units.len()))
-        } else {
-            let split = &self.plan.levels[from];
-            0..rows * split.lanes(split.units_of(owner).len())
+        let Route { from, to, crossing } = self.plan.route(pass, layer);
+        let (source, own) = (&self.plan.levels[from], &self.levels[to].units);
+        for owner in (0..source.owners).filter(|&owner| owner != self.index) {
+            let (first, lanes) = match crossing {
+                Crossing::Summed => (own.start, self.plan.levels[to].lanes(own.len())),
+                _ => (0, source.lanes(source.units_of(owner).len())),
+            };
+            self.scratch.ahead.expect_first(coming[owner].wrapping_add(rows * first), rows * lanes);
         }
     }
 
@@ -155,19 +139,15 @@ impl<'a> Shard<'a> {
         dropout: Dropout,
         inboxes: &[Buffer],
     ) {
-        let route @ Route { from, to, crossing } = self.plan.route(pass, layer);
+        let Route { from, to, crossing } = self.plan.route(pass, layer);
         if self.levels[to].units.is_empty() {
             return;
         }
         let (split, (holder, transposed)) = (&self.plan.levels[from], self.holder(pass, layer));
-        let mut letters: [&[f32]; MAX_LEAVES] = [&[]; MAX_LEAVES];
-        for owner in (0..split.owners).filter(|_| crossing != Crossing::Local) {
-            letters[owner] = &inboxes[owner][self.letter(route, owner, rows)];
-            if crossing == Crossing::Gathered {
-                let units = split.units_of(owner);
-                let sent = View::new(letters[owner], rows, units.len(), split.lanes(units.len()));
-                sums::copy(self.parts[layer].gathered.block_mut(0..rows, units), sent);
-            }
+        for owner in (0..split.owners).filter(|_| crossing == Crossing::Gathered) {
+            let units = split.units_of(owner);
+            let sent = View::new(&inboxes[owner], rows, units.len(), split.lanes(units.len()));
+            sums::copy(self.parts[layer].gathered.block_mut(0..rows, units), sent);
         }
         let [source, destination] = self.levels.get_disjoint_mut([from, to]).expect("two levels");
         let (part, is_mixed) = (&self.parts[layer], self.plan.layers[layer].is_mixed);
@@ -177,7 +157,10 @@ impl<'a> Shard<'a> {
             Pass::Last => return,
         };
         if crossing == Crossing::Summed {
-            sums::tree_sum(out, &letters[..split.owners], bias);
+            let start = rows * destination.units.start;
+            let letters =
+                sums::Parts::new(inboxes[..split.owners].iter().map(|inbox| &inbox[start..]));
+            sums::tree_sum(out, &letters, bias);
         } else {
             let whole = if split.is_shared() { source.signal(pass) } else { &part.gathered };
             let left = Left::prepare(whole.top(rows), is_mixed, &mut self.paired);

@@ -4,7 +4,7 @@ use super::Exported;
 use super::graph::{Graph, Type};
 use crate::error::check_option;
 use crate::imputer::model::{PASSES, scaled_ranges};
-use crate::kernels::affine::Units;
+use crate::kernels::restore::Units;
 use crate::{
     AutoencoderModel, Classifier, ImputerModel, Layer, OutlierModel, Regressor, Result, Stack,
 };

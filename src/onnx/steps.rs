@@ -2,7 +2,7 @@
 
 use super::graph::{Element, Graph, Type, Value};
 use crate::data::Scaler;
-use crate::kernels::affine::Units;
+use crate::kernels::restore::Units;
 use crate::{Activation, Layer};
 
 /// A network's input.

@@ -7,7 +7,7 @@ use ndarray::{Array2, ArrayRef2};
 use self::model::check_rate;
 pub use self::model::{Blame, OutlierModel};
 use crate::autoencoder::reconstruction::{Output, Reconstruction};
-use crate::data::{OwnedTable, Rows, Scaler, Selection, Table, TableMut};
+use crate::data::{OwnedTable, Rows, Scaler, Selection, Table};
 use crate::error::check_rows;
 use crate::kernels::View;
 use crate::network::{Pipeline, Room, check_widths};
@@ -126,8 +126,10 @@ impl OutlierDetector {
 /// Drops the rows that are far from the mean in many columns, which the network would otherwise
 /// learn to rebuild if they come in a cluster.
 fn without_the_strangest(all: &Inputs<'_>, x: Table<'_>, rows: &[usize]) -> Result<Vec<usize>> {
-    fn sizes(out: TableMut<'_>, z: View<'_>, _: Room<'_>) {
-        out.fill_column(|row| z.row(row).iter().map(|z| f64::from(z.abs())).sum());
+    fn sizes(out: &mut [f64], z: View<'_>, _: Room<'_>) {
+        for (row, size) in out.iter_mut().enumerate() {
+            *size = z.row(row).iter().map(|z| f64::from(z.abs())).sum();
+        }
     }
     let sizes: Array2<f64> =
         Pipeline::new(&all.scaler, &[]).threads(all.threads).results(x, 1, &sizes)?;

@@ -7,7 +7,7 @@ use ndarray::{Array1, Array2, ArrayRef2};
 use super::DEFAULT_RATE;
 use crate::data::{Scaler, Table};
 use crate::error::{check_option, check_rows};
-use crate::kernels::affine::Units;
+use crate::kernels::restore::Units;
 use crate::network::{Pipeline, weight_count};
 use crate::{Error, Float, History, Layer, Result, summary};
 
@@ -43,15 +43,16 @@ pub struct Blame<T> {
 impl OutlierModel {
     /// Each row's squared reconstruction error in scaled units. Higher is stranger.
     pub fn scores<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Array1<T>> {
-        self.pipeline()
-            .column(x, &|out, y, room| self.scaler.squared_errors(out, y, room.x, Units::Scaled))
+        self.pipeline().column(x, &|out, y, room| {
+            self.scaler.squared_errors(T::cells(out), y, room.x, Units::Scaled)
+        })
     }
 
     /// The score of one row, [without allocating](crate#one-row-at-a-time).
     pub fn score_row<T: Float>(&self, row: &[T]) -> Result<T> {
         let mut score = [T::zero()];
         self.pipeline().row(row, &mut score, 1, &|out, y, room| {
-            self.scaler.squared_errors(out, y, room.x, Units::Scaled)
+            self.scaler.squared_errors(T::cells(out), y, room.x, Units::Scaled)
         })?;
         Ok(score[0])
     }
@@ -77,9 +78,9 @@ impl OutlierModel {
     pub fn blame<T: Float>(&self, x: &ArrayRef2<T>, columns: usize) -> Result<Vec<Vec<Blame<T>>>> {
         let (pipeline, width) = (self.pipeline(), self.scaler.columns());
         let expected: Array2<T> =
-            pipeline.table(x, width, &|out, y, _| self.scaler.restore(out, y))?;
+            pipeline.table(x, width, &|out, y, _| self.scaler.restore(T::cells(out), y))?;
         let scores = pipeline.table(x, width, &|out, y, room| {
-            self.scaler.squared_errors(out, y, room.x, Units::Scaled)
+            self.scaler.squared_errors(T::cells(out), y, room.x, Units::Scaled)
         })?;
         let of_row = |row: usize| {
             let cell = |column: usize| Blame {

@@ -5,12 +5,12 @@
 
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, f64x8};
-use ndarray::{ArrayView2, ArrayViewMut2};
-use rayon::prelude::*;
+use ndarray::ArrayView2;
 
 use super::PcaModel;
 use super::blocks::{LANES, Rows};
-use crate::data::{Table, TableMut};
+use crate::data::{Cells, Table};
+use crate::kernels::memory::{self, Blocks};
 use crate::{Error, Float, Result};
 
 /// The sums that a product holds in registers: a vector for each of this many rows.
@@ -26,13 +26,19 @@ pub enum Output {
     ColumnErrors,
 }
 
-/// Fills `result`, which is row-major and of the input's type. The shapes must fit the model.
-pub fn run(model: &PcaModel, output: Output, input: Table<'_>, result: TableMut<'_>) -> Result<()> {
-    match (input, result) {
-        (Table::F32(input), TableMut::F32(result)) => Job::new(model, output).run(input, result),
-        (Table::F64(input), TableMut::F64(result)) => Job::new(model, output).run(input, result),
-        _ => unreachable!("results have the input's type"),
-    }
+/// `width` results for each row, row after row. The shapes must fit the model.
+pub fn run<T: Float>(
+    model: &PcaModel,
+    output: Output,
+    input: Table<'_>,
+    width: usize,
+) -> Result<Vec<T>> {
+    let job = Job::new(model, output);
+    let rows = ((1 << 15) / model.mean.len()).max(1).next_multiple_of(8 * TILE_ROWS);
+    let blocks = Blocks { len: rows * width, fewest: 2, threads: usize::MAX };
+    memory::fill(input.rows() * width, blocks, &|number, result| {
+        job.run(input, number * rows, T::cells(result), width)
+    })
 }
 
 /// A model's weights with its scales folded in. A half that the output does not need is absent.
@@ -60,19 +66,34 @@ impl Job {
         }
     }
 
-    fn run<T: Float>(&self, input: ArrayView2<'_, T>, result: ArrayViewMut2<'_, T>) -> Result<()> {
-        let width = result.ncols();
-        let result = result.into_slice().expect("results are row-major");
-        let task_rows = ((1 << 16) / self.mean.len()).max(1).next_multiple_of(8 * TILE_ROWS);
-        let tasks = result.par_chunks_mut(task_rows * width).enumerate();
-        let failure = tasks.find_map_first(|(task, result)| {
-            let first_row = task * task_rows;
-            let rows = first_row..first_row + result.len() / width;
-            let block = Rows::new(input, rows, 0..input.ncols());
-            dispatch!(Level::new(), simd => self.run_block(simd, &block, result, width))
-                .map(|row| self.blame(block.row(row), first_row + row))
-        });
-        failure.map_or(Ok(()), Err)
+    fn run(
+        &self,
+        input: Table<'_>,
+        first_row: usize,
+        result: Cells<'_>,
+        width: usize,
+    ) -> Result<()> {
+        match (input, result) {
+            (Table::F32(input), Cells::F32(result)) => {
+                self.run_typed(input, first_row, result, width)
+            }
+            (Table::F64(input), Cells::F64(result)) => {
+                self.run_typed(input, first_row, result, width)
+            }
+            _ => unreachable!("results have the input's type"),
+        }
+    }
+
+    fn run_typed<T: Float>(
+        &self,
+        input: ArrayView2<'_, T>,
+        first_row: usize,
+        result: &mut [T],
+        width: usize,
+    ) -> Result<()> {
+        let block = Rows::new(input, first_row..first_row + result.len() / width, 0..input.ncols());
+        let failure = dispatch!(Level::new(), simd => self.run_block(simd, &block, result, width));
+        failure.map_or(Ok(()), |row| Err(self.blame(block.row(row), first_row + row)))
     }
 
     /// Returns the first row whose result is not finite. Any bad cell makes it so.

@@ -98,9 +98,9 @@ impl PcaModel {
             Output::Errors => ("columns", columns, 1),
         };
         check_shape(what, input_width, input.ncols())?;
-        let mut result = Array2::zeros((input.nrows(), output_width));
-        inference::run(self, output, T::table(input.view()), T::table_mut(result.view_mut()))?;
-        Ok(result)
+        let results = inference::run(self, output, T::table(input.view()), output_width)?;
+        Ok(Array2::from_shape_vec((input.nrows(), output_width), results)
+            .expect("every row has its results"))
     }
 }
 

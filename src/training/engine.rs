@@ -4,7 +4,7 @@ use super::options::Settings;
 use super::program::{Op, Program};
 use super::worker::Worker;
 use super::{Job, Task};
-use crate::data::Table;
+use crate::data::{Staging, Table};
 use crate::kernels::noise::Key;
 use crate::kernels::team::{Mail, Routine, Team};
 use crate::kernels::threads;
@@ -21,12 +21,23 @@ pub(super) struct Run<'a> {
     pub progress: Option<(f64, f64)>,
 }
 
+/// Some consecutive batches of a run, and the table that they are read from.
+pub(super) struct Leg<'a> {
+    pub run: &'a Run<'a>,
+    /// How many of the run's rows came before.
+    pub first: usize,
+    pub x: Table<'a>,
+    pub rows: &'a [u32],
+}
+
 pub(super) struct Engine<'a> {
     plan: &'a Plan,
     team: Team<Worker<'a>>,
     batch_size: usize,
     training: Program,
     evaluation: Program,
+    staging: Staging,
+    threads: usize,
 }
 
 impl<'a> Engine<'a> {
@@ -44,6 +55,8 @@ impl<'a> Engine<'a> {
             batch_size: settings.batch_size,
             training: Program::new(plan, job, true),
             evaluation: Program::new(plan, job, false),
+            staging: Staging::default(),
+            threads: settings.threads,
         }
     }
 
@@ -51,8 +64,17 @@ impl<'a> Engine<'a> {
     pub fn run(&mut self, run: &Run<'_>) -> f64 {
         let program = if run.progress.is_some() { &self.training } else { &self.evaluation };
         self.team.members_mut().for_each(Worker::forget_errors);
-        let steps = Steps { program, run, count: run.rows.len().div_ceil(self.batch_size) };
-        self.team.run(steps.count * steps.barriers() + 1, &steps);
+        let staged = Staging::rows_for(run.x).map(|rows| rows.next_multiple_of(self.batch_size));
+        let size = staged.unwrap_or(usize::MAX);
+        for (number, rows) in run.rows.chunks(size).enumerate() {
+            let (x, rows) = match staged {
+                Some(_) => self.staging.load(run.x, rows, self.threads),
+                None => (run.x, rows),
+            };
+            let leg = Leg { run, first: number * size, x, rows };
+            let steps = Steps { program, leg, count: rows.len().div_ceil(self.batch_size) };
+            self.team.run(steps.count * steps.barriers() + 1, &steps);
+        }
 
         // By leaf and then by column, however the shards divide those.
         let (slabs, output) = (self.plan.slabs, self.plan.levels[self.plan.layers.len()]);
@@ -79,7 +101,7 @@ impl<'a> Engine<'a> {
 /// A program repeated for each batch. A step's last segment shares a phase with the next's first.
 struct Steps<'a> {
     program: &'a Program,
-    run: &'a Run<'a>,
+    leg: Leg<'a>,
     count: usize,
 }
 
@@ -90,12 +112,12 @@ impl Steps<'_> {
 
     fn perform(&self, segment: usize, step: usize, worker: &mut Worker<'_>, mail: &mut Mail<'_>) {
         if segment == 0 {
-            worker.begin(self.run, step);
+            worker.begin(&self.leg, step);
         }
         self.program.segments[segment]
             .ops
             .iter()
-            .for_each(|&op| worker.perform(op, self.run, mail));
+            .for_each(|&op| worker.perform(op, &self.leg, mail));
     }
 }
 
@@ -124,6 +146,6 @@ impl Routine<Worker<'_>> for Steps<'_> {
             worker.shard.expect_mail(pass, layer, worker.step.rows, coming);
         }
         let mut no_mail = Mail { outbox: &mut [], inboxes: &[] };
-        segment.meanwhile.iter().for_each(|&op| worker.perform(op, self.run, &mut no_mail));
+        segment.meanwhile.iter().for_each(|&op| worker.perform(op, &self.leg, &mut no_mail));
     }
 }

@@ -261,6 +261,7 @@ impl Training {
             penalties: (penalties != Penalties::default()).then_some(penalties),
             dropout: self.dropout.unwrap_or(recipe.dropout) as f32,
             is_mixed: self.is_mixed(),
+            threads: self.thread_limit(),
         }
     }
 }
@@ -314,6 +315,7 @@ pub(super) struct Settings {
     pub penalties: Option<Penalties>,
     pub dropout: f32,
     pub is_mixed: bool,
+    pub threads: usize,
 }
 
 impl Settings {

@@ -11,7 +11,7 @@ use crate::Result;
 use crate::data::{Rows, Scaler, Survey, Table};
 use crate::kernels::noise::{self, Draw, Key};
 use crate::kernels::team::Mail;
-use crate::kernels::{Buffer, Matrix, loss, sums};
+use crate::kernels::{Buffer, Matrix, classes, sums};
 use crate::network::{Level, Pass, Plan, Shard, Split};
 
 /// The unlabelled rows of each step.
@@ -161,7 +161,7 @@ impl Worker<'_> {
                 (self.step.rows, self.step.pooled) = (rows, rows);
             }
             PoolOp::Guess => {
-                loss::softmax(state.guesses.view_mut(), scores);
+                classes::softmax(state.guesses.view_mut(), scores);
                 state.teacher.set_targets(
                     self.targets.top_mut(rows),
                     state.guesses.view(),
@@ -172,14 +172,8 @@ impl Worker<'_> {
             }
             PoolOp::Compare => {
                 let (nudged, clean) = (&mut self.probabilities, state.guesses.view());
-                loss::softmax(nudged.top_mut(rows), scores);
-                loss::cross_entropy(
-                    output.deltas.top_mut(rows),
-                    scores,
-                    nudged.top(rows),
-                    clean,
-                    1.0,
-                );
+                classes::softmax(nudged.top_mut(rows), scores);
+                classes::deltas(output.deltas.top_mut(rows), nudged.top(rows), clean, 1.0);
             }
             PoolOp::Measure => state.measure(input, split, shard, mail.outbox),
             PoolOp::Perturb => {

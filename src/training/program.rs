@@ -91,6 +91,8 @@ impl Program {
         if plan.route(pass, layer).crossing != Crossing::Local {
             self.push(Op::Send(pass, layer));
             self.barrier();
+        } else if pass == Pass::Last {
+            return;
         }
         self.push(Op::Receive(pass, layer));
     }

@@ -58,7 +58,7 @@ impl Job<'_> {
             steps: kept.div_ceil(settings.batch_size),
             mixed: settings.is_mixed,
         };
-        let plan = Plan::fastest(&self.network, work, training.thread_limit());
+        let plan = Plan::fastest(&self.network, work, settings.threads);
         let initial = std::mem::take(&mut self.network.layers);
         let engine = Engine::new(&plan, &initial, &settings, &self);
         drop(initial);

@@ -19,6 +19,8 @@ pub(crate) enum Loss {
 pub(crate) struct Batch<'a> {
     pub x: Table<'a>,
     pub rows: &'a [u32],
+    /// The same rows' numbers in the caller's table, of which `x` may be a partial copy.
+    pub numbers: &'a [u32],
     /// The source of its noise. A validation batch has the same key in every epoch.
     pub key: Key,
     pub is_training: bool,

@@ -6,8 +6,7 @@
 use std::ops::Range;
 
 use super::Pool;
-use crate::kernels::loss::best_class;
-use crate::kernels::{View, ViewMut};
+use crate::kernels::{View, ViewMut, classes};
 
 /// The labels train alone at first. Over this part of the run, the pool's weight rises to 1.
 const JOINING: Range<f64> = 0.05..0.25;
@@ -90,8 +89,9 @@ impl<'a> Teacher<'a> {
 
     /// Adapts the reach to how many of the `guesses` the perturbed rows' `scores` contradict.
     pub fn review(&mut self, guesses: View<'_>, scores: View<'_>, progress: f64) {
-        let is_flipped = |&row: &usize| best_class(guesses.row(row)) != best_class(scores.row(row));
-        let flips = (0..guesses.rows()).filter(is_flipped).count() as f32 / guesses.rows() as f32;
+        let pairs = best_classes(guesses).into_iter().zip(best_classes(scores));
+        let flips =
+            pairs.filter(|(before, after)| before != after).count() as f32 / guesses.rows() as f32;
         if progress < FIRMING.start {
             self.early_flips += 0.01 * (flips - self.early_flips);
         } else {
@@ -108,9 +108,9 @@ impl<'a> Teacher<'a> {
         // By vote, since a network that has hardly begun gives every class about the labels' share.
         if progress < JOINING.start {
             self.first.iter_mut().for_each(|share| *share *= 1.0 - FORGETTING);
-            (0..rows).for_each(|row| {
-                self.first[best_class(guesses.row(row))] += FORGETTING / rows as f32
-            });
+            for class in best_classes(guesses) {
+                self.first[class] += FORGETTING / rows as f32;
+            }
         }
     }
 
@@ -131,4 +131,10 @@ impl<'a> Teacher<'a> {
             *boost = ((goal + 1e-4) / (recent + 1e-4)).powi(3);
         }
     }
+}
+
+fn best_classes(scores: View<'_>) -> Vec<usize> {
+    let mut best = vec![0; scores.rows()];
+    classes::best(&mut best, scores);
+    best
 }

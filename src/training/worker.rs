@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::engine::Run;
+use super::engine::Leg;
 use super::optimizer::Clock;
 use super::options::Settings;
 use super::pool::PoolState;
@@ -11,7 +11,7 @@ use super::{Batch, Job, Loaded, Loss, Slice};
 use crate::Activation;
 use crate::kernels::noise::Key;
 use crate::kernels::team::Mail;
-use crate::kernels::{Buffer, Matrix, loss, padded, sums};
+use crate::kernels::{Buffer, Matrix, classes, loss, padded, sums};
 use crate::network::{Dropout, Shard};
 
 pub(super) struct Worker<'a> {
@@ -33,7 +33,7 @@ pub(super) struct Worker<'a> {
 pub(super) struct Step {
     pub key: Key,
     pub progress: f64,
-    /// The step's part of the run's rows.
+    /// The step's part of the leg's rows.
     batch: Range<usize>,
     /// The rows in the network: any from the pool, then the slab's once that is loaded.
     pub rows: usize,
@@ -80,22 +80,27 @@ impl<'a> Worker<'a> {
         self.errors.fill(0.0);
     }
 
-    pub fn begin(&mut self, run: &Run<'_>, number: usize) {
+    pub fn begin(&mut self, leg: &Leg<'_>, number: usize) {
         let size = self.settings.batch_size;
-        let batch = number * size..run.rows.len().min((number + 1) * size);
-        self.step = Step { key: run.key.child(number as u64), batch, ..Step::default() };
-        if let Some((start, per_row)) = run.progress {
+        let batch = number * size..leg.rows.len().min((number + 1) * size);
+        self.step = Step {
+            key: leg.run.key.child((leg.first / size + number) as u64),
+            batch,
+            ..Step::default()
+        };
+        if let Some((start, per_row)) = leg.run.progress {
             let step = &mut self.step;
-            step.progress = start + per_row * (step.batch.start + step.batch.end) as f64 / 2.0;
+            step.progress =
+                start + per_row * (2 * leg.first + step.batch.start + step.batch.end) as f64 / 2.0;
             step.rate = self.clock.tick() * self.settings.schedule.factor(step.progress);
         }
     }
 
-    pub fn perform(&mut self, op: Op, run: &Run<'_>, mail: &mut Mail<'_>) {
+    pub fn perform(&mut self, op: Op, leg: &Leg<'_>, mail: &mut Mail<'_>) {
         let Step { rows, leaf, skips, dropout, rate, .. } = self.step;
         let update_of = |layer: usize| self.settings.update(layer, rate);
         match op {
-            Op::Load(slab) => self.load(run, slab),
+            Op::Load(slab) => self.load(leg, slab),
             Op::Pool(op) => self.perform_on_pool(op, mail),
             Op::SendGradients => self.shard.send_gradients(mail.outbox),
             Op::Descend => self.shard.descend(mail.inboxes, update_of),
@@ -104,7 +109,7 @@ impl<'a> Worker<'a> {
             Op::Blank { most } => {
                 self.blank();
                 self.step.skips =
-                    run.progress.map_or(0, |_| self.step.key.child(3).below(most + 1));
+                    leg.run.progress.map_or(0, |_| self.step.key.child(3).below(most + 1));
             }
             Op::Refill if skips > 0 => self.step.skips -= 1,
             Op::Refill => self.refill(),
@@ -118,7 +123,7 @@ impl<'a> Worker<'a> {
         }
     }
 
-    fn load(&mut self, run: &Run<'_>, slab: usize) {
+    fn load(&mut self, leg: &Leg<'_>, slab: usize) {
         let (step, slabs, shard) = (&mut self.step, self.shard.plan.slabs, self.shard.index);
         let (number, own) = slabs.locate(shard, slab, step.batch.clone());
         let places = step.pooled..step.pooled + own.len();
@@ -127,27 +132,33 @@ impl<'a> Worker<'a> {
             return;
         }
         let key = if number == 0 { step.key } else { step.key.child(3 + number as u64) };
-        let is_training = run.progress.is_some();
+        let is_training = leg.run.progress.is_some();
         if is_training {
             step.dropout = Dropout { probability: self.settings.dropout, key: key.child(0) };
         }
-        let batch = Batch { x: run.x, rows: &run.rows[own], key: key.child(1), is_training };
+        let batch = Batch {
+            x: leg.x,
+            rows: &leg.rows[own.clone()],
+            numbers: &leg.run.rows[leg.first..][own],
+            key: key.child(1),
+            is_training,
+        };
         let (input, output) = self.shard.ends();
         let inputs =
             Slice { first_column: input.units.start, cells: input.values.rows_mut(places.clone()) };
         let targets =
             Slice { first_column: output.units.start, cells: self.targets.rows_mut(places) };
-        step.loaded = run.task.load(batch, inputs, targets, &mut self.scratch);
+        step.loaded = leg.run.task.load(batch, inputs, targets, &mut self.scratch);
 
         let (_, next) = match slab + 1 < slabs.own_slabs() {
             true => slabs.locate(shard, slab + 1, step.batch.clone()),
             false => slabs.locate(
                 shard,
                 0,
-                step.batch.end..run.rows.len().min(step.batch.end + step.batch.len()),
+                step.batch.end..leg.rows.len().min(step.batch.end + step.batch.len()),
             ),
         };
-        self.shard.expect_rows(run.x, &run.rows[next]);
+        self.shard.expect_rows(leg.x, &leg.rows[next]);
     }
 
     /// Keeps a copy of the inputs, and zeroes their NaN cells.
@@ -191,14 +202,16 @@ impl<'a> Worker<'a> {
             loss::residuals(level.values.top_mut(rows), targets, scale, errors);
             return std::mem::swap(&mut level.values, &mut level.deltas);
         }
-        let outputs = level.values.top(rows);
-        loss::softmax(self.probabilities.top_mut(rows), outputs);
-        let mut measure = |rows: Range<usize>, scale: f32| {
-            let [outputs, probabilities, targets] = [outputs, self.probabilities.view(), targets]
-                .map(|all| all.select_rows(rows.clone()));
-            loss::cross_entropy(level.deltas.rows_mut(rows), outputs, probabilities, targets, scale)
+        let scores = level.values.top(rows);
+        classes::softmax(self.probabilities.top_mut(rows), scores);
+        let part = |rows: Range<usize>| {
+            [scores, self.probabilities.view(), targets].map(|all| all.select_rows(rows.clone()))
         };
-        measure(0..pooled, 1.0 / pooled.max(1) as f32);
-        errors[0] += measure(pooled..rows, per_row);
+        for (rows, scale) in [(0..pooled, 1.0 / pooled as f32), (pooled..rows, per_row)] {
+            let [_, probabilities, targets] = part(rows.clone());
+            classes::deltas(level.deltas.rows_mut(rows), probabilities, targets, scale);
+        }
+        let [scores, probabilities, targets] = part(pooled..rows);
+        errors[0] += classes::cross_entropy(scores, probabilities, targets);
     }
 }

@@ -46,13 +46,17 @@ pub fn peak<T>(work: impl FnOnce() -> T) -> usize {
 #[test]
 fn a_fit_holds_two_layers_of_codes_and_no_copy_of_the_data() {
     for rows in [5_000, 50_000] {
-        let x = normal(64, rows, 1).reversed_axes();
-        let training = epochs(1).threads(1);
-        let single = peak(|| Autoencoder::new(64, 16).training(training.clone()).fit(&x).unwrap());
-        assert!(single < 4 * rows + 400_000, "{single}");
-        let stack =
-            peak(|| Pretrainer::new(&[64, 16, 12, 8, 4]).training(training).fit(&x).unwrap());
-        assert!(stack < 4 * (16 + 12 + 1) * rows + 400_000, "{stack}");
+        let (training, by_rows) = (epochs(1).threads(1), normal(rows, 64, 1));
+        // A quarter of a column-major table is copied at a time, with two numbers for each row.
+        let staged = (size_of::<[f64; 64]>() + 8) * rows / 4 + 70_000;
+        for (x, extra) in [(by_rows, 0), (normal(64, rows, 1).reversed_axes(), staged)] {
+            let single = Autoencoder::new(64, 16).training(training.clone());
+            let single = peak(|| single.fit(&x).unwrap());
+            assert!(single < 4 * rows + 400_000 + extra, "{single}");
+            let stack = Pretrainer::new(&[64, 16, 12, 8, 4]).training(training.clone());
+            let stack = peak(|| stack.fit(&x).unwrap());
+            assert!(stack < (4 * rows + extra).max(4 * (16 + 12 + 1) * rows) + 400_000, "{stack}");
+        }
     }
 }
 

@@ -92,3 +92,40 @@ fn a_callback_that_panics_leaves_the_pool_free() {
     assert!(catch_unwind(AssertUnwindSafe(|| pool.install(|| fit(training)))).is_err());
     assert_eq!(pool.broadcast(|context| context.index()), [0, 1]);
 }
+
+#[test]
+fn large_batches_give_the_same_bits_whether_threads_own_rows_or_units() {
+    // 1,100 leaves a short last batch, some of whose slabs are empty.
+    for (widths, batch) in [([21, 9, 3], 1100), ([150, 70, 3], 2400), ([400, 400, 3], 700)] {
+        let x = surface(2400, widths[0], 1);
+        let training = epochs(2).batch_size(batch).dropout(0.1).hold_out(0.02);
+        let pretrainer = Pretrainer::new(&widths).noise(Noise::Masking(0.2)).layer_tied(2, true);
+        let pretrainer = pretrainer.training(training.clone());
+        assert_same_at_any_thread_count(|| pretrainer.fit(&x));
+        let (stack, labels) = (pretrainer.fit(&x).unwrap(), labels(&x, 3));
+        let tuner = FineTuner::new(&stack).training(training.clone());
+        assert_same_at_any_thread_count(|| tuner.classify(&x, &labels));
+        assert_same_at_any_thread_count(|| tuner.clone().freeze(1).regress(&x, &x));
+        let (imputer, gaps) =
+            (Imputer::new().hidden(20).training(training), crate::imputer::with_gaps(&x));
+        assert_same_at_any_thread_count(|| imputer.fit(&gaps));
+    }
+}
+
+#[test]
+fn column_major_rows_give_the_same_bits_however_many_sweeps_they_take() -> Result<()> {
+    for (rows, columns, batch) in [(9, 2, 1), (1001, 13, 16), (9000, 70, 300)] {
+        let x = surface(rows, columns, 1);
+        let by_columns = x.t().as_standard_layout().into_owned().reversed_axes();
+        let training = epochs(2).batch_size(batch).hold_out(0.3);
+        let pretrainer =
+            Pretrainer::new(&[columns, 5]).noise(Noise::Gaussian(0.1)).training(training.clone());
+        let stack = pretrainer.fit(&x)?;
+        assert!(pretrainer.fit(&by_columns)? == stack);
+        assert_eq!(stack.encode(&by_columns)?, stack.encode(&x)?);
+        let (tuner, labels) = (FineTuner::new(&stack).training(training), labels(&x, 2));
+        assert!(tuner.classify(&by_columns, &labels)? == tuner.classify(&x, &labels)?);
+        assert!(tuner.regress(&by_columns, &by_columns)? == tuner.regress(&x, &x)?);
+    }
+    Ok(())
+}
