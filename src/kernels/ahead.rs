@@ -1,4 +1,4 @@
-//! Fetching what will be read next while a product is busy with arithmetic.
+//! Fetching what will be needed next while a product is busy with arithmetic.
 
 use std::ops::Range;
 
@@ -10,16 +10,18 @@ const LINE_BYTES: usize = 64;
 /// More than this would push the weights out of L2, and a smaller table stays in it anyway.
 const MOST_BYTES: usize = 256 << 10;
 
-/// Memory that will soon be read. Its addresses are only ever used as hints.
+/// Memory that will soon be needed. Its addresses are only ever used as hints.
 pub(crate) struct Ahead {
     current: Range<usize>,
     /// The most urgent span is the last.
     waiting: Vec<Range<usize>>,
+    /// Memory that will be written.
+    claimed: Range<usize>,
 }
 
 impl Ahead {
     pub const fn empty() -> Self {
-        Self { current: 0..0, waiting: Vec::new() }
+        Self { current: 0..0, waiting: Vec::new(), claimed: 0..0 }
     }
 
     /// Forgets what was expected, and expects some `columns` of the picked rows of `x` instead.
@@ -48,6 +50,15 @@ impl Ahead {
         self.list([start].into_iter(), cells);
     }
 
+    /// Expects to write `cells`, which other cores have read. Taking a line back from them is
+    /// several times slower than sending it was, and stores would wait for each in turn.
+    pub fn claim(&mut self, cells: &[f32]) {
+        if size_of_val(cells) < MOST_BYTES {
+            evict(cells);
+            self.claimed = cells.as_ptr().addr()..cells.as_ptr_range().end.addr();
+        }
+    }
+
     fn list<T>(
         &mut self,
         starts: impl DoubleEndedIterator<Item = *const T> + ExactSizeIterator,
@@ -61,13 +72,18 @@ impl Ahead {
     /// Asks for up to `count` more lines. A few at a time cost nothing, where many would stall.
     #[inline(always)]
     pub(super) fn fetch(&mut self, count: usize) {
+        if !self.claimed.is_empty() {
+            let end = self.claimed.end.min(self.claimed.start + count.div_ceil(2) * LINE_BYTES);
+            (self.claimed.start..end).step_by(LINE_BYTES).for_each(prefetch::<true>);
+            self.claimed.start = end;
+        }
         let Range { mut start, mut end } = self.current;
         for _ in 0..count {
             if start >= end {
                 let Some(next) = self.waiting.pop() else { break };
                 Range { start, end } = next;
             }
-            prefetch(start);
+            prefetch::<false>(start);
             start += LINE_BYTES;
         }
         self.current = start..end;
@@ -75,11 +91,29 @@ impl Ahead {
 }
 
 #[inline(always)]
-fn prefetch(_address: usize) {
+fn prefetch<const TO_WRITE: bool>(_address: usize) {
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch is a hint, valid for any address.
+    // SAFETY: a prefetch is a hint, valid for any address and on every x86-64 processor.
     unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(std::ptr::without_provenance(_address));
+        use std::arch::asm;
+        if TO_WRITE {
+            asm!("prefetchw [{}]", in(reg) _address, options(nomem, nostack, preserves_flags));
+        } else {
+            asm!("prefetcht0 [{}]", in(reg) _address, options(nomem, nostack, preserves_flags));
+        }
+    }
+}
+
+/// AMD's Zen ignores a prefetch for writing while it has a copy of the line, so that goes first.
+fn evict(_cells: &[f32]) {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("sse4a") && is_x86_feature_detected!("sha") {
+        for line in _cells.chunks(LINE_BYTES / size_of::<f32>()) {
+            // SAFETY: only Zen has both features, and it has this instruction. The address is valid,
+            // and its content stays as it is.
+            unsafe {
+                std::arch::asm!("clflushopt [{}]", in(reg) line.as_ptr(), options(readonly, nostack, preserves_flags))
+            };
+        }
     }
 }

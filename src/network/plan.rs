@@ -169,17 +169,21 @@ impl Plan {
 
     /// The most floats that a shard sends at once.
     pub fn mail(&self) -> usize {
-        let lanes = self.levels.iter().map(|level| padded(level.width));
-        match self.slabs.owners {
-            _ if self.shards == 1 => 0,
-            1 => self.slabs.rows * lanes.fold(MAX_LEAVES, usize::max),
-            _ => self
-                .levels
-                .iter()
-                .zip(lanes.skip(1))
-                .map(|(level, lanes)| (level.width + 3) * lanes)
-                .sum(),
+        if self.slabs.owners > 1 {
+            // Weights and biases are each rounded up to whole lines.
+            let size = |ends: &[Split]| (ends[0].width + 3) * padded(ends[1].width);
+            return self.levels.windows(2).map(size).sum();
         }
+        let routes = (0..self.layers.len())
+            .flat_map(|layer| [Pass::Forward, Pass::Backward].map(|pass| self.route(pass, layer)));
+        let lanes = routes.map(|Route { from, to, crossing }| match crossing {
+            Crossing::Local => 0,
+            Crossing::Gathered => {
+                padded(self.levels[from].width.div_ceil(self.levels[from].owners)) + LINE
+            }
+            Crossing::Summed => padded(self.levels[to].width).max(MAX_LEAVES),
+        });
+        self.slabs.rows * lanes.max().unwrap_or(0)
     }
 
     /// A rough cost of one step. It is pessimistic about sending, as befits cores on different dies.

@@ -101,6 +101,11 @@ impl<'a> Shard<'a> {
         }
     }
 
+    /// Likewise for the `outbox` that the next message will be written to.
+    pub fn expect_to_send(&mut self, outbox: &[f32]) {
+        self.scratch.ahead.claim(outbox);
+    }
+
     /// The part that holds a layer's weights, and whether a pass reads them transposed.
     #[inline]
     fn holder(&self, pass: Pass, layer: usize) -> (usize, bool) {

@@ -127,6 +127,7 @@ impl Routine<Worker<'_>> for Steps<'_> {
             return (0..self.count).for_each(|step| self.perform(0, step, worker, &mut mail));
         };
         let segment = phase % self.barriers();
+        worker.shard.expect_to_send(mail.outbox);
         if step > 0 && segment == 0 {
             self.perform(self.barriers(), step - 1, worker, &mut mail);
         }
