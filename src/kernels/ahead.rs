@@ -90,6 +90,14 @@ impl Ahead {
     }
 }
 
+/// Asks for `cells` floats from `start` on.
+#[inline(always)]
+pub(super) fn fetch_now(start: *const f32, cells: usize) {
+    for line in 0..(cells * size_of::<f32>()).div_ceil(LINE_BYTES) {
+        prefetch::<false>(start.addr() + line * LINE_BYTES);
+    }
+}
+
 #[inline(always)]
 fn prefetch<const TO_WRITE: bool>(_address: usize) {
     #[cfg(target_arch = "x86_64")]

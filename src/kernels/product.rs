@@ -5,6 +5,7 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use fearless_simd::prelude::*;
 
+use super::ahead::fetch_now;
 use super::simd::{Vector, lanes, load, splat, vectorized};
 use super::sums::TREE_LEVELS;
 use super::update::Update;
@@ -12,6 +13,9 @@ use super::{Ahead, Left, Right, ViewMut};
 
 /// Terms between two rounds of prefetching.
 const STRETCH: usize = 32;
+
+/// The floats in a typical first-level cache.
+const L1_CELLS: usize = 8 << 10;
 
 /// What becomes of a product's sums.
 pub(crate) enum Merge<'a> {
@@ -73,6 +77,8 @@ pub(crate) fn multiply(
         addend,
         raise,
         descent,
+        // A shallow product would ask in bursts, which is slower than leaving it to the processor.
+        is_cold: cells > L1_CELLS && left.depth >= 2 * STRETCH,
     };
     dispatch(&product, ahead);
 }
@@ -115,6 +121,8 @@ pub(super) struct Product<'a> {
     addend: Option<(*const f32, usize)>,
     raise: &'a [f32],
     descent: Option<(&'a Update, *mut f32)>,
+    /// Whether each tile prefetches the next one's place in the output.
+    is_cold: bool,
 }
 
 /// The first row and column of a tile, and where its sums are written, with what stride.
@@ -190,7 +198,7 @@ impl Product<'_> {
         let (Place { row, column, .. }, width, left) = (place, lanes(simd), &self.left);
         let mut subtrees = [const { MaybeUninit::uninit() }; TREE_LEVELS];
         let mut sums: [[Vector<S>; VECTORS]; ROWS];
-        let (mut run, mut depth) = (0_usize, 0);
+        let (mut run, mut depth, mut fetched) = (0_usize, 0, 0);
         // SAFETY: `multiply` checked that every operand covers the output's rows, its padded
         // columns and the depth, and `run` and `strip` keep the tile inside those. A subtree is
         // read only at a level whose bit is set in `run`, and an earlier run wrote that level.
@@ -208,6 +216,10 @@ impl Product<'_> {
                 while depth < end {
                     let terms = (end - depth).min(STRETCH);
                     ahead.fetch((ROWS * VECTORS * terms).div_ceil(24).min(16));
+                    while self.is_cold && fetched * left.depth < (depth + terms) * ROWS {
+                        self.fetch_row(row + ROWS + fetched, column, VECTORS * width);
+                        fetched += 1;
+                    }
                     for _ in 0..terms {
                         let mut right = [splat(simd, 0.0); VECTORS];
                         for v in 0..VECTORS {
@@ -261,6 +273,16 @@ impl Product<'_> {
             }
         }
         ROWS
+    }
+
+    /// Prefetches some cells of the output, and their moments.
+    #[inline(always)]
+    fn fetch_row(&self, row: usize, column: usize, cells: usize) {
+        let at = row * self.out_stride + column;
+        fetch_now(self.out.wrapping_add(at), cells);
+        if let Some((update, moments)) = self.descent {
+            fetch_now(moments.wrapping_add(update.rule.moments() * at), 2 * cells);
+        }
     }
 
     /// Moves a tile of the output against the gradient at `place`, if that is what was asked for.

@@ -9,6 +9,9 @@ use crate::kernels::{Ahead, Buffer, LINE, Left, Merge, Right, View, ViewMut, mul
 /// Columns in a panel: as many as the widest tile of a product.
 const PANEL: usize = 4 * LINE;
 
+/// More weights than this do not stay in the second-level cache from one product to the next.
+const L2_CELLS: usize = 48 << 10;
+
 /// `inputs × outputs` weights, cut into contiguous panels of columns.
 #[derive(Clone, Debug)]
 pub(super) struct Weights {
@@ -150,6 +153,20 @@ impl Weights {
         }
     }
 
+    /// Has the weights fetched that a product needs for the panel of results from `start` on.
+    fn expect_after(&self, start: usize, transposed: bool, ahead: &mut Ahead) {
+        let Shape { rows, columns, .. } = self.shape;
+        let mut expect =
+            |view: View<'_>| ahead.expect_first(view.flat().as_ptr(), view.flat().len());
+        if !transposed {
+            panels(start..columns).take(1).for_each(|panel| expect(self.view(panel)));
+        } else if start < rows {
+            panels(0..columns).for_each(|panel| {
+                expect(self.view(panel).select_rows(start..rows.min(start + PANEL)))
+            });
+        }
+    }
+
     /// Fills `out` with its columns of `left · self + bias`, or of `left · selfᵀ + bias`.
     #[inline(always)]
     pub fn multiply(&self, mut out: ViewMut<'_>, product: Product<'_>, scratch: &mut Scratch) {
@@ -157,6 +174,9 @@ impl Weights {
         for piece in panels(first..first + out.columns()) {
             let (start, end) = (piece.start - first, piece.end - first);
             let out = out.columns_mut(start..end);
+            if self.shape.len() > L2_CELLS {
+                self.expect_after(piece.end, transposed, &mut scratch.ahead);
+            }
             let right = if transposed {
                 let mut turned = scratch.panel.shaped(self.shape.columns, piece.len(), out.lanes());
                 self.turn(turned.view_mut(), piece);
