@@ -122,6 +122,7 @@ impl Job<'_> {
             ("deep", _) => {
                 let deep = deep
                     .scaling(Scaling::None)
+                    .noise(Noise::Gaussian(0.0))
                     .pretraining(untrained)
                     .training(self.training.clone());
                 time_only(|| deep.fit(x))?

@@ -24,7 +24,7 @@ pub struct Classifier {
 impl Classifier {
     /// The most probable label of each row.
     pub fn predict<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Array1<usize>> {
-        self.pipeline().column(x, &|out, scores, _| self.label(out, scores))
+        self.pipeline().column(x, &|out, scores, room| self.label(out, scores, room))
     }
 
     /// The probability of each class, in the order of [`classes`](Self::classes): `n × k`.
@@ -35,7 +35,8 @@ impl Classifier {
     /// The most probable label of one row, [without allocating](crate#one-row-at-a-time).
     pub fn predict_row<T: Float>(&self, row: &[T]) -> Result<usize> {
         let mut label = [0];
-        self.pipeline().row(row, &mut label, 1, &|out, scores, _| self.label(out, scores))?;
+        self.pipeline()
+            .row(row, &mut label, 1, &|out, scores, room| self.label(out, scores, room))?;
         Ok(label[0])
     }
 
@@ -68,15 +69,16 @@ impl Classifier {
         Pipeline::new(&self.scaler, &self.layers)
     }
 
-    fn label(&self, labels: &mut [usize], scores: View<'_>) {
-        classes::best(labels, scores);
+    fn label(&self, labels: &mut [usize], scores: View<'_>, room: Room<'_>) {
+        classes::best(labels, scores, room.spare[0]);
         labels.iter_mut().for_each(|label| *label = self.classes[*label]);
     }
 }
 
 fn probabilities<T: Float>(out: &mut [T], scores: View<'_>, room: Room<'_>) {
-    let mut probabilities = room.spare.dense(scores.rows(), scores.columns().max(2));
-    classes::softmax(probabilities.view_mut(), scores);
+    let [spare, scratch] = room.spare;
+    let mut probabilities = spare.dense(scores.rows(), scores.columns().max(2));
+    classes::softmax(probabilities.view_mut(), scores, scratch);
     T::cells(out).assign(probabilities.view());
 }
 

@@ -3,7 +3,7 @@
 use fearless_simd::Simd;
 use ndarray::{ArrayView2, Axis};
 
-use super::runs::{GROUP, groups, run, runs};
+use super::runs::{GROUP, group_for, groups, run, runs};
 use super::simd::{has_fused_multiply_add, vectorized};
 use super::{LINE, View, ViewMut, transpose};
 use crate::data::Float;
@@ -98,7 +98,7 @@ impl<P: Float> Affine<P> {
         let rule = [&self.low, &self.high, &self.centre, &self.factor];
         let [low, high, centre, factor] = rule.map(|values| &values[first_column..][..width]);
         let mut starts = [x.as_ptr(); GROUP];
-        for places in groups(count, width) {
+        for places in groups(count, group_for(width)) {
             for (place, start) in places.clone().zip(&mut starts) {
                 assert!(rows.row(place) < x.nrows());
                 let offset =

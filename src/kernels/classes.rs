@@ -1,142 +1,106 @@
 //! From a classifier's scores to classes, probabilities and errors.
 //!
-//! A single score is the second class's, against 0 for the first.
+//! A single score is the second class's, against 0 for the first. Everything is computed in
+//! `scratch`, with a row for each class, so that vectors lie across the samples.
 
 use fearless_simd::prelude::*;
 
-use super::simd::{Vector, lanes, load, map, numbers, splat, store, vectorized};
-use super::{View, ViewMut, math, padded};
+use super::simd::{Vector, lanes, load, numbers, splat, store, vectorized};
+use super::{Buffer, View, ViewMut, math, transpose};
 
-/// One row's scores, a vector at a time.
-#[derive(Clone, Copy)]
-struct Scores<'a, S> {
-    simd: S,
-    padded: &'a [f32],
-    columns: usize,
-}
-
-impl<'a, S: Simd> Scores<'a, S> {
-    #[inline(always)]
-    fn of(simd: S, scores: &'a View<'_>, row: usize) -> Self {
-        Self { simd, padded: scores.padded_row(row), columns: scores.columns() }
+#[inline]
+fn by_class<'a>(scores: View<'_>, scratch: &'a mut Buffer) -> ViewMut<'a> {
+    let classes = scores.columns().max(2);
+    let mut turned = scratch.dense(classes, scores.rows());
+    if scores.columns() == 1 {
+        turned.padded_row_mut(0).fill(0.0);
     }
-
-    /// The first class of each vector.
-    #[inline(always)]
-    fn starts(self) -> impl Iterator<Item = usize> {
-        (0..self.columns.div_ceil(lanes(self.simd))).map(move |index| index * lanes(self.simd))
-    }
-
-    /// `values` for the classes from `start` on, with `filler` past the last.
-    #[inline(always)]
-    fn trim(self, values: Vector<S>, start: usize, filler: f32) -> Vector<S> {
-        let left = (self.columns.max(2) - start) as u32;
-        numbers(self.simd).simd_lt(left).select(values, splat(self.simd, filler))
-    }
-
-    #[inline(always)]
-    fn at(self, start: usize, filler: f32) -> Vector<S> {
-        let Self { simd, padded, columns } = self;
-        let scores = match columns {
-            1 => numbers(simd).simd_eq(0).select(splat(simd, 0.0), splat(simd, padded[0])),
-            _ => load(simd, &padded[start..]),
-        };
-        self.trim(scores, start, filler)
-    }
-
-    #[inline(always)]
-    fn highest(self) -> f32 {
-        let mut best = self.at(0, f32::NEG_INFINITY);
-        for start in self.starts().skip(1) {
-            best = best.max(self.at(start, f32::NEG_INFINITY));
-        }
-        best.reduce_max()
-    }
-
-    /// The sum of a padded row with a value for each class.
-    #[inline(always)]
-    fn total(self, values: &[f32]) -> f32 {
-        let mut sum = self.trim(load(self.simd, values), 0, 0.0);
-        for start in self.starts().skip(1) {
-            sum += self.trim(load(self.simd, &values[start..]), start, 0.0);
-        }
-        sum.reduce_sum()
-    }
+    transpose(turned.rows_mut(classes - scores.columns()..classes), scores);
+    turned
 }
 
 /// Writes each row's class with the highest score; the first, in a tie.
-pub(crate) fn best(classes: &mut [usize], scores: View<'_>) {
-    vectorized!(padded(scores.columns()), simd => for (row, class) in classes.iter_mut().enumerate() {
-        let scores = Scores::of(simd, &scores, row);
-        let highest = scores.highest();
-        *class = usize::MAX;
-        for start in scores.starts() {
-            let found = scores.at(start, f32::NAN).simd_eq(highest).to_bitmask();
-            let first = if found == 0 { usize::MAX } else { start + found.trailing_zeros() as usize };
-            *class = first.min(*class);
+pub(crate) fn best(classes: &mut [usize], scores: View<'_>, scratch: &mut Buffer) {
+    let scores = by_class(scores, scratch).into_view();
+    vectorized!(scores.stride(), simd => for (index, classes) in classes.chunks_mut(lanes(simd)).enumerate() {
+        let (mut highest, mut best) = (splat(simd, f32::NEG_INFINITY), splat(simd, 0.0));
+        for (class, score) in scores.down(simd, index * lanes(simd)).enumerate() {
+            // The class's number travels as the bits of a float.
+            let (is_higher, class) = (score.simd_gt(highest), splat(simd, f32::from_bits(class as u32)));
+            (highest, best) = (is_higher.select(score, highest), is_higher.select(class, best));
         }
-        // NaN scores have no highest.
-        *class = (scores.columns.max(2) - 1).min(*class);
+        classes.iter_mut().zip(best.to_bits().as_slice()).for_each(|(class, &best)| *class = best as usize);
     });
 }
 
-/// Writes whole rows of class probabilities: the softmax of `scores`.
-pub(crate) fn softmax(mut probabilities: ViewMut<'_>, scores: View<'_>) {
-    vectorized!(probabilities.stride(), simd => {
-        for row in 0..scores.rows() {
-            let (scores, out) = (Scores::of(simd, &scores, row), probabilities.padded_row_mut(row));
-            let highest = scores.highest();
-            for start in scores.starts() {
-                store(simd, scores.at(start, 0.0) - highest, &mut out[start..]);
-            }
-        }
-        map(simd, probabilities.flat_mut(), #[inline(always)] |x| math::exp(simd, x));
-        for row in 0..scores.rows() {
-            let out = probabilities.padded_row_mut(row);
-            let total = Scores::of(simd, &scores, row).total(out);
-            map(simd, out, #[inline(always)] |power| power / total);
+#[inline(always)]
+fn highest<S: Simd>(simd: S, scores: View<'_>, at: usize) -> Vector<S> {
+    let mut highest = splat(simd, f32::NEG_INFINITY);
+    for score in scores.down(simd, at) {
+        highest = highest.max(score);
+    }
+    highest
+}
+
+/// Replaces each score of the samples from `at` on by `exp(score − highest)`, and returns the sum.
+#[inline(always)]
+fn exponentiate<S: Simd>(
+    simd: S,
+    scores: &mut ViewMut<'_>,
+    at: usize,
+    highest: Vector<S>,
+) -> Vector<S> {
+    let mut total = splat(simd, 0.0);
+    for cells in scores.down_mut(simd, at) {
+        let power = math::exp(simd, load(simd, cells) - highest);
+        store(simd, power, cells);
+        total += power;
+    }
+    total
+}
+
+/// Writes the class probabilities: the softmax of `scores`.
+pub(crate) fn softmax(probabilities: ViewMut<'_>, scores: View<'_>, scratch: &mut Buffer) {
+    let mut cells = by_class(scores, scratch);
+    vectorized!(cells.stride(), simd => for at in (0..cells.columns()).step_by(lanes(simd)) {
+        let highest = highest(simd, cells.view(), at);
+        let total = exponentiate(simd, &mut cells, at, highest);
+        for cells in cells.down_mut(simd, at) {
+            store(simd, load(simd, cells) / total, cells);
         }
     });
+    transpose(probabilities, cells.view());
 }
 
-/// The cross-entropy, summed over the rows. A row of `targets` is a distribution over the classes,
-/// times the row's weight.
-pub(crate) fn cross_entropy(scores: View<'_>, probabilities: View<'_>, targets: View<'_>) -> f64 {
-    vectorized!(targets.stride(), simd => {
-        // Through the scores, since a small probability may have rounded to nothing: a class's loss
-        // is the best class's, plus the distance of its score below the highest.
-        let mut total = 0.0;
-        for first in (0..scores.rows()).step_by(lanes(simd)) {
-            let (mut losses, mut weights, mut best) = (splat(simd, 0.0), splat(simd, 0.0), splat(simd, 1.0));
-            for (lane, row) in (first..scores.rows().min(first + lanes(simd))).enumerate() {
-                let (scores, targets) = (Scores::of(simd, &scores, row), targets.padded_row(row));
-                let highest = scores.highest();
-                for start in scores.starts() {
-                    let terms = load(simd, &targets[start..]) * (scores.at(start, 0.0) - highest);
-                    losses -= scores.trim(terms, start, 0.0);
-                }
-                (weights[lane], best[lane]) = (scores.total(targets), Scores::of(simd, &probabilities, row).highest());
-            }
-            total += f64::from((losses - weights * math::ln(simd, best)).reduce_sum());
-        }
-        total
-    })
-}
-
-/// Writes `scale ×` the derivative of [`cross_entropy`] with respect to the scores.
-pub(crate) fn deltas(
-    mut deltas: ViewMut<'_>,
-    probabilities: View<'_>,
+/// Writes `scale ×` the derivative of the cross-entropy, and returns its sum over the rows.
+///
+/// A row of `targets` is a distribution over the classes, times the row's weight.
+pub(crate) fn cross_entropy(
+    deltas: ViewMut<'_>,
+    scores: View<'_>,
     targets: View<'_>,
     scale: f32,
-) {
-    vectorized!(targets.stride(), simd => for row in 0..deltas.rows() {
-        let (probabilities, targets) = (Scores::of(simd, &probabilities, row), targets.padded_row(row));
-        let (weight, is_single) = (probabilities.total(targets), deltas.columns() == 1);
-        for start in probabilities.starts() {
-            let delta = (probabilities.at(start, 0.0) * weight - load(simd, &targets[start..])) * scale;
-            let delta = if is_single { splat(simd, delta[1]) } else { delta };
-            store(simd, delta, &mut deltas.padded_row_mut(row)[start..]);
+    [first, second]: &mut [Buffer; 2],
+) -> f64 {
+    let (mut cells, targets) = (by_class(scores, first), by_class(targets, second).into_view());
+    let mut sum = 0.0;
+    vectorized!(cells.stride(), simd => for at in (0..cells.columns()).step_by(lanes(simd)) {
+        // The loss comes from the scores, since a probability may round to nothing.
+        let (highest, zero) = (highest(simd, cells.view(), at), splat(simd, 0.0));
+        let (mut weight, mut loss) = (zero, zero);
+        for (score, target) in cells.view().down(simd, at).zip(targets.down(simd, at)) {
+            (weight, loss) = (weight + target, target.mul_add(highest - score, loss));
+        }
+        let total = exponentiate(simd, &mut cells, at, highest);
+        let is_real = numbers(simd).simd_lt((cells.columns() - at) as u32);
+        sum += f64::from(is_real.select(weight.mul_add(math::ln(simd, total), loss), zero).reduce_sum());
+
+        let share = weight / total;
+        for (cells, target) in cells.down_mut(simd, at).zip(targets.down(simd, at)) {
+            store(simd, load(simd, cells).mul_sub(share, target) * scale, cells);
         }
     });
+    let classes = cells.rows() - deltas.columns()..cells.rows();
+    transpose(deltas, cells.view().select_rows(classes));
+    sum
 }

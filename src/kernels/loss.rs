@@ -2,6 +2,7 @@
 
 use fearless_simd::prelude::*;
 
+use super::runs::{GROUP, groups};
 use super::simd::{lanes, load, splat, store, vectorized};
 use super::{View, ViewMut};
 
@@ -14,20 +15,16 @@ pub(crate) fn residuals(
     totals: &mut [f64],
 ) {
     assert!(outputs.rows() == targets.rows() && outputs.stride() == targets.stride());
-    let (stride, width) = (outputs.stride(), outputs.lanes());
-    let (outputs, targets) = (outputs.flat_mut(), targets.flat());
-    // A few rows at a time, so that wide ones are read in the order that they lie in.
-    let at_once = 32 * stride;
-    vectorized!(stride, simd => for (outputs, targets) in outputs.chunks_mut(at_once).zip(targets.chunks(at_once)) {
-        for column in (0..width).step_by(lanes(simd)) {
+    vectorized!(outputs.stride(), simd => for rows in groups(outputs.rows(), GROUP) {
+        let (mut outputs, targets) = (outputs.rows_mut(rows.clone()), targets.select_rows(rows));
+        for column in (0..targets.lanes()).step_by(lanes(simd)) {
             let zero = splat(simd, 0.0);
             let (mut squares, mut others) = (zero, zero);
-            for at in (column..outputs.len()).step_by(stride) {
-                let target = load(simd, &targets[at..]);
-                let residual = target.is_nan().select(zero, load(simd, &outputs[at..]) - target);
+            for (cells, target) in outputs.down_mut(simd, column).zip(targets.down(simd, column)) {
+                let residual = target.is_nan().select(zero, load(simd, cells) - target);
                 // Two chains hide the latency of addition.
                 (squares, others) = (others, residual.mul_add(residual, squares));
-                store(simd, residual * scale, &mut outputs[at..]);
+                store(simd, residual * scale, cells);
             }
             let totals = totals[column..][..lanes(simd)].iter_mut();
             totals.zip((squares + others).as_slice()).for_each(|(total, &square)| *total += f64::from(square));

@@ -2,6 +2,7 @@
 //! case. Kernels may write anything into the padding, and never let it reach a real cell.
 
 use std::ops::{Deref, DerefMut, Range};
+use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use fearless_simd::Simd;
 
@@ -57,7 +58,7 @@ impl Deref for Buffer {
     #[inline]
     fn deref(&self) -> &[f32] {
         // SAFETY: a `Line` is exactly `LINE` floats, with no padding.
-        unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len() * LINE) }
+        unsafe { from_raw_parts(self.0.as_ptr().cast(), self.0.len() * LINE) }
     }
 }
 
@@ -65,7 +66,7 @@ impl DerefMut for Buffer {
     #[inline]
     fn deref_mut(&mut self) -> &mut [f32] {
         // SAFETY: as in `deref`, and the borrow is unique.
-        unsafe { std::slice::from_raw_parts_mut(self.0.as_mut_ptr().cast(), self.0.len() * LINE) }
+        unsafe { from_raw_parts_mut(self.0.as_mut_ptr().cast(), self.0.len() * LINE) }
     }
 }
 
@@ -209,15 +210,12 @@ impl<'a> View<'a> {
     #[inline(always)]
     pub(super) fn down<S: Simd>(self, simd: S, column: usize) -> impl Iterator<Item = Vector<S>> {
         assert!(column + lanes(simd) <= self.lanes());
+        let first = self.cells.as_ptr().wrapping_add(column);
         (0..self.rows).map(
             #[inline(always)]
             // SAFETY: `new` checked that every row has its lanes, and the vector is within those.
             move |row| {
-                load(simd, unsafe {
-                    self.cells
-                        .get_unchecked(row * self.stride + column..)
-                        .get_unchecked(..lanes(simd))
-                })
+                load(simd, unsafe { from_raw_parts(first.add(row * self.stride), lanes(simd)) })
             },
         )
     }
@@ -229,6 +227,22 @@ impl<'a> View<'a> {
 }
 
 impl<'a> ViewMut<'a> {
+    /// Each row's cells of the vector that starts at `column`.
+    #[inline(always)]
+    pub(super) fn down_mut<S: Simd>(
+        &mut self,
+        simd: S,
+        column: usize,
+    ) -> impl Iterator<Item = &mut [f32]> {
+        assert!(column + lanes(simd) <= self.lanes());
+        let (first, stride) = (self.cells.as_mut_ptr().wrapping_add(column), self.stride);
+        (0..self.rows).map(
+            #[inline(always)]
+            // SAFETY: as in `down`, and no two rows overlap.
+            move |row| unsafe { from_raw_parts_mut(first.add(row * stride), lanes(simd)) },
+        )
+    }
+
     #[inline]
     pub fn into_view(self) -> View<'a> {
         Grid { cells: self.cells, rows: self.rows, columns: self.columns, stride: self.stride }

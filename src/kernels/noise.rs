@@ -3,6 +3,7 @@
 
 use fearless_simd::prelude::*;
 
+use super::runs::{GROUP, groups};
 use super::simd::{Vector, lanes, load, numbers, splat, store, vectorized};
 use super::{ViewMut, math};
 
@@ -57,13 +58,18 @@ pub(crate) enum Draw<'a> {
 
 /// Applies `draw` to `cells`, which are the columns from `first_column` of some wider rows.
 pub(crate) fn draw(mut cells: ViewMut<'_>, first_column: usize, key: Key, draw: Draw<'_>) {
-    vectorized!(cells.stride(), simd => {
-        for row in 0..cells.rows() {
-            let key = key.child(row as u64);
-            for (index, cells) in cells.padded_row_mut(row).chunks_exact_mut(lanes(simd)).enumerate() {
-                let column = first_column + index * lanes(simd);
-                let uniform = uniform(simd, numbers(simd) + column as u32, key);
-                store(simd, draw.apply(simd, load(simd, cells), uniform, column), cells);
+    vectorized!(cells.stride(), simd => for rows in groups(cells.rows(), GROUP) {
+        let (mut keys, mut uniforms) = ([key; GROUP], [splat(simd, 0.0); GROUP]);
+        rows.clone().zip(&mut keys).for_each(|(row, own)| *own = key.child(row as u64));
+        let mut cells = cells.rows_mut(rows);
+        // As one loop, its chain of operations would be too long for the processor to overlap rows.
+        for at in (0..cells.lanes()).step_by(lanes(simd)) {
+            let column = first_column + at;
+            for (drawn, &key) in uniforms.iter_mut().zip(&keys[..cells.rows()]) {
+                *drawn = uniform(simd, numbers(simd) + column as u32, key);
+            }
+            for (cells, &drawn) in cells.down_mut(simd, at).zip(&uniforms) {
+                store(simd, draw.apply(simd, load(simd, cells), drawn, column), cells);
             }
         }
     });

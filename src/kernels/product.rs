@@ -9,9 +9,9 @@ use super::ahead::fetch_now;
 use super::simd::{Vector, lanes, load, splat, vectorized};
 use super::sums::TREE_LEVELS;
 use super::update::Update;
-use super::{Ahead, Left, Right, ViewMut};
+use super::{Ahead, LINE, Left, Right, ViewMut};
 
-/// Terms between two rounds of prefetching.
+/// Terms between two rounds of prefetching, with the widest vectors.
 const STRETCH: usize = 32;
 
 /// The floats in a typical first-level cache.
@@ -143,32 +143,36 @@ impl Product<'_> {
         let has_32_registers = lanes(simd) == 16 || cfg!(target_arch = "aarch64");
         let mut column = 0;
         while column < self.columns {
-            let vectors = match (self.columns - column).div_ceil(lanes(simd)) {
-                1 => self.strip::<S, 8, 1>(simd, op, column, ahead),
-                _ if !has_32_registers => self.strip::<S, 6, 2>(simd, op, column, ahead),
-                2 => self.strip::<S, 8, 2>(simd, op, column, ahead),
-                3 => self.strip::<S, 8, 3>(simd, op, column, ahead),
-                _ => self.strip::<S, 6, 4>(simd, op, column, ahead),
+            column = match (self.columns - column).div_ceil(lanes(simd)) {
+                1 => self.cover::<S, 8, 1>(simd, op, column, ahead),
+                8.. if !has_32_registers && self.left.rows == 1 => {
+                    self.cover::<S, 1, 8>(simd, op, column, ahead)
+                }
+                _ if !has_32_registers => self.cover::<S, 6, 2>(simd, op, column, ahead),
+                2 => self.cover::<S, 8, 2>(simd, op, column, ahead),
+                3 => self.cover::<S, 8, 3>(simd, op, column, ahead),
+                _ => self.cover::<S, 6, 4>(simd, op, column, ahead),
             };
-            column += vectors * lanes(simd);
         }
     }
 
-    /// Computes `VECTORS` vectors of every row, and returns that number.
+    /// Computes the columns from `first` on that tiles of this width fill, and returns their end.
     #[inline(always)]
-    fn strip<S: Simd, const ROWS: usize, const VECTORS: usize>(
+    fn cover<S: Simd, const ROWS: usize, const VECTORS: usize>(
         &self,
         simd: S,
         op: impl MultiplyAdd<S>,
-        column: usize,
+        first: usize,
         ahead: &mut Ahead,
     ) -> usize {
+        let width = VECTORS * lanes(simd);
+        let end = first + (self.columns - first).div_ceil(lanes(simd)) / VECTORS * width;
         // A gradient is applied a tile at a time, while the next tile's products are under way.
         let mut gradient = MaybeUninit::<[[Vector<S>; VECTORS]; ROWS]>::uninit();
-        let mut row = 0;
+        let (mut row, mut column) = (0, first);
         while row < self.left.rows {
             let (sums, stride) = match self.descent {
-                Some(_) => (gradient.as_mut_ptr().cast(), VECTORS * lanes(simd)),
+                Some(_) => (gradient.as_mut_ptr().cast(), width),
                 None => (self.out.wrapping_add(row * self.out_stride + column), self.out_stride),
             };
             let place = Place { row, column, sums, stride };
@@ -181,9 +185,10 @@ impl Product<'_> {
                 _ => self.tile::<S, 1, VECTORS>(simd, op, place, ahead),
             };
             self.descend::<S, VECTORS>(simd, place, rows);
-            row += rows;
+            (row, column) =
+                if column + width < end { (row, column + width) } else { (row + rows, first) };
         }
-        VECTORS
+        end
     }
 
     /// Computes `ROWS × VECTORS` vectors in registers, and returns `ROWS`.
@@ -200,7 +205,7 @@ impl Product<'_> {
         let mut sums: [[Vector<S>; VECTORS]; ROWS];
         let (mut run, mut depth, mut fetched) = (0_usize, 0, 0);
         // SAFETY: `multiply` checked that every operand covers the output's rows, its padded
-        // columns and the depth, and `run` and `strip` keep the tile inside those. A subtree is
+        // columns and the depth, and `run` and `cover` keep the tile inside those. A subtree is
         // read only at a level whose bit is set in `run`, and an earlier run wrote that level.
         unsafe {
             let read = {
@@ -214,8 +219,8 @@ impl Product<'_> {
                 let end = cut.map_or(left.depth, |cut| cut.min(left.depth));
                 sums = [[splat(simd, 0.0); VECTORS]; ROWS];
                 while depth < end {
-                    let terms = (end - depth).min(STRETCH);
-                    ahead.fetch((ROWS * VECTORS * terms).div_ceil(24).min(16));
+                    let terms = (end - depth).min(STRETCH * LINE / width);
+                    ahead.fetch((ROWS * VECTORS * width * terms).div_ceil(384).min(16));
                     while self.is_cold && fetched * left.depth < (depth + terms) * ROWS {
                         self.fetch_row(row + ROWS + fetched, column, VECTORS * width);
                         fetched += 1;

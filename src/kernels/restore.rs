@@ -3,7 +3,7 @@
 use ndarray::ArrayView2;
 
 use super::affine::Affine;
-use super::runs::{groups, run, runs};
+use super::runs::{group_for, groups, run, runs};
 use super::simd::vectorized;
 use super::{LINE, View};
 use crate::data::Float;
@@ -125,7 +125,7 @@ fn write_runs<T: Float, Convert: Fn(f32, usize) -> T, const N: usize>(
 ) {
     let (width, stride, cells) = (source.columns(), source.stride(), source.flat().as_ptr());
     let out = out[..source.rows() * width].as_mut_ptr();
-    for rows in groups(source.rows(), width) {
+    for rows in groups(source.rows(), group_for(width)) {
         for column in runs::<N>(width) {
             let convert = rule(column);
             for row in rows.clone() {

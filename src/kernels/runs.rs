@@ -1,17 +1,21 @@
-//! Walking over rows that have no padding, in runs of adjacent columns that the compiler vectorises.
+//! Walking over a matrix in groups of rows, and in runs of adjacent columns.
 
 use std::ops::Range;
 
 use super::LINE;
 
-/// The most rows in a group.
+/// Rows that a kernel takes through one column of vectors after another.
 pub(super) const GROUP: usize = 32;
 
-/// Rows that go through each run of columns together, so that its rule is loaded once for them all.
-/// A cache line that two runs share must still be in L1 for the second.
+/// The rows in a group if each has `width` cells and no padding. A cache line that two runs share
+/// must still be in L1 for the second.
 #[inline(always)]
-pub(super) fn groups(rows: usize, width: usize) -> impl Iterator<Item = Range<usize>> {
-    let size = if width <= 8 * LINE { GROUP } else { GROUP / 4 };
+pub(super) fn group_for(width: usize) -> usize {
+    if width <= 8 * LINE { GROUP } else { GROUP / 4 }
+}
+
+#[inline(always)]
+pub(super) fn groups(rows: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
     (0..rows).step_by(size).map(move |first| first..rows.min(first + size))
 }
 

@@ -69,13 +69,20 @@ impl<'a> Deref for Parts<'a> {
 pub(crate) fn tree_sum(mut out: ViewMut<'_>, parts: &[&[f32]], bias: Option<&[f32]>) {
     let width = out.lanes();
     vectorized!(out.stride(), simd => for row in 0..out.rows() {
-        let out = out.padded_row_mut(row);
-        for column in (0..width).step_by(lanes(simd)) {
-            let mut sum = add_parts(simd, parts, row * width + column);
-            if let Some(bias) = bias {
-                sum += load(simd, &bias[column..]);
+        let (out, start) = (out.padded_row_mut(row), row * width);
+        let cells = out.chunks_exact_mut(lanes(simd));
+        if let [first, second] = parts {
+            let [first, second] = [first, second].map(|part| part[start..][..width].chunks_exact(lanes(simd)));
+            for (out, (first, second)) in cells.zip(first.zip(second)) {
+                store(simd, load(simd, first) + load(simd, second), out);
             }
-            store(simd, sum, &mut out[column..]);
+        } else {
+            for (index, out) in cells.enumerate() {
+                store(simd, add_parts(simd, parts, start + index * lanes(simd)), out);
+            }
+        }
+        if let Some(bias) = bias {
+            map_with(simd, out, bias, #[inline(always)] |sum, bias| sum + bias);
         }
     });
 }
@@ -186,13 +193,12 @@ pub(crate) fn fill_missing(
     guesses: View<'_>,
     [low, high]: [&[f32]; 2],
 ) {
-    let stride = out.stride();
-    assert!(stride == rows.stride() && stride == guesses.stride());
-    vectorized!(stride, simd => for column in (0..out.lanes()).step_by(lanes(simd)) {
-        let (low, high, out) = (load(simd, &low[column..]), load(simd, &high[column..]), out.flat_mut());
-        for at in (column..out.len()).step_by(stride) {
-            let (cells, guess) = (load(simd, &rows.flat()[at..]), load(simd, &guesses.flat()[at..]));
-            store(simd, cells.is_nan().select(guess.max(low).min(high), cells), &mut out[at..]);
+    assert!([rows, guesses].iter().all(|other| other.rows() == out.rows()));
+    vectorized!(out.stride(), simd => for column in (0..out.lanes()).step_by(lanes(simd)) {
+        let (low, high) = (load(simd, &low[column..]), load(simd, &high[column..]));
+        let pairs = rows.down(simd, column).zip(guesses.down(simd, column));
+        for (out, (cells, guess)) in out.down_mut(simd, column).zip(pairs) {
+            store(simd, cells.is_nan().select(guess.max(low).min(high), cells), out);
         }
     });
 }

@@ -249,13 +249,14 @@ fn losses_and_their_derivatives() {
         scores.slice_mut(s![.., -(columns as isize)..]).assign(&outputs);
         let expected = scores.exp() / scores.exp().sum_axis(Axis(1)).insert_axis(Axis(1));
         let (targets, mut found) = (random(rows, scores.ncols(), 3).abs() / 8.0, matrix(&scores));
-        classes::softmax(found.view_mut(), matrix(&outputs).view());
+        let scratch = &mut <[Buffer; 2]>::default();
+        classes::softmax(found.view_mut(), matrix(&outputs).view(), &mut scratch[0]);
         assert_near(&array(&found), &expected, 2e-6);
         let (outputs, wanted) = (matrix(&outputs), matrix(&targets));
-        let total = classes::cross_entropy(outputs.view(), found.view(), wanted.view());
-        classes::deltas(deltas.view_mut(), found.view(), wanted.view(), 2.0);
+        let total =
+            classes::cross_entropy(deltas.view_mut(), outputs.view(), wanted.view(), 2.0, scratch);
         let mut best = vec![0; rows];
-        classes::best(&mut best, outputs.view());
+        classes::best(&mut best, outputs.view(), &mut scratch[0]);
         for (best, scores) in best.into_iter().zip(scores.rows()) {
             assert_eq!(Some(best), scores.iter().position(|a| scores.iter().all(|b| a >= b)));
         }

@@ -24,7 +24,7 @@ pub(crate) type Finish<'a, U> = dyn Fn(&mut [U], View<'_>, Room<'_>) + Sync + 'a
 pub(crate) struct Room<'a> {
     /// The block's rows as the caller gave them.
     pub x: Table<'a>,
-    pub spare: &'a mut Buffer,
+    pub spare: [&'a mut Buffer; 2],
 }
 
 /// The [`Finish`] whose results are the outputs themselves.
@@ -153,9 +153,13 @@ impl<'a> Pipeline<'a> {
     /// The pipeline for `x`, the rows in a block, and the blocks that are worth a thread.
     fn for_blocks_of(self, x: Table<'_>) -> Result<(Self, usize, usize)> {
         check_shape("columns", self.scaler.columns(), x.columns())?;
-        // A block's rows should stay in L2, but many weights take many rows to pay for loading them.
+        // A block should be small enough for the cache, but pay for its calls and for loading weights.
         let work = weight_count(self.layers) + 16 * x.columns();
-        let rows = if (1 << 13..1 << 17).contains(&work) { 96 } else { 192 };
+        let rows = match work {
+            ..0x1000 => 320,
+            0x1000..0x2_0000 => 96,
+            _ => 192,
+        };
         let turn = if x.rows() < 64 || self.mixed { self.turn } else { best_turn(self.layers) };
         Ok((Self { turn, ..self }, rows, TASK_WORK.div_ceil(work * rows)))
     }
@@ -193,7 +197,7 @@ impl<'a> Pipeline<'a> {
                 self.scaler.scale(block.next.dense(rows, columns), x, WHAT)?;
                 return Err(overflow(outputs, x));
             }
-            finish(outputs, Room { x, spare: &mut block.next });
+            finish(outputs, Room { x, spare: [&mut block.next, holes] });
             Ok(())
         })
     }

@@ -174,7 +174,7 @@ impl Weights {
         for piece in panels(first..first + out.columns()) {
             let (start, end) = (piece.start - first, piece.end - first);
             let out = out.columns_mut(start..end);
-            if self.shape.len() > L2_CELLS {
+            if self.shape.len() > L2_CELLS && out.rows() >= LINE {
                 self.expect_after(piece.end, transposed, &mut scratch.ahead);
             }
             let right = if transposed {

@@ -3,6 +3,9 @@
 //! The product here is not faer's, which picks its order of summation by shape: a row must give the
 //! same bits alone as in a batch.
 
+use std::fmt;
+use std::sync::OnceLock;
+
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, f64x8};
 use ndarray::ArrayView2;
@@ -41,17 +44,34 @@ pub fn run<T: Float>(
     })
 }
 
-/// A model's weights with its scales folded in. A half that the output does not need is absent.
-struct Job {
-    output: Output,
-    mean: Vec<f64>,
-    components: usize,
-    encoder: Option<Weights>,
-    decoder: Option<Weights>,
+/// A model's encoder and decoder with its scales folded in, each made when it is first needed.
+#[derive(Clone, Default)]
+pub struct Prepared([OnceLock<Weights>; 2]);
+
+/// They follow from the rest of the model.
+impl PartialEq for Prepared {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
-impl Job {
-    fn new(model: &PcaModel, output: Output) -> Self {
+impl fmt::Debug for Prepared {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
+}
+
+/// One use of a model. A half that the output does not need is absent.
+struct Job<'a> {
+    output: Output,
+    mean: &'a [f64],
+    components: usize,
+    encoder: Option<&'a Weights>,
+    decoder: Option<&'a Weights>,
+}
+
+impl<'a> Job<'a> {
+    fn new(model: &'a PcaModel, output: Output) -> Self {
         let (components, columns) = model.components.dim();
         let loading = |k: usize, j: usize| model.components[[k, j]];
         let scale = |k: usize, j: usize| model.code_scale[k] * model.scale[j];
@@ -59,10 +79,10 @@ impl Job {
         let decoder = || Weights::new(components, columns, |k, j| loading(k, j) * scale(k, j));
         Self {
             output,
-            mean: model.mean.to_vec(),
+            mean: model.mean.as_slice().expect("the mean is contiguous"),
             components,
-            encoder: (output != Output::Decoded).then(encoder),
-            decoder: (output != Output::Codes).then(decoder),
+            encoder: (output != Output::Decoded).then(|| model.prepared.0[0].get_or_init(encoder)),
+            decoder: (output != Output::Codes).then(|| model.prepared.0[1].get_or_init(decoder)),
         }
     }
 
@@ -113,7 +133,7 @@ impl Job {
             for row in 0..result.len() / width {
                 let cells = block.row(tile * TILE_ROWS + row);
                 match self.encoder {
-                    Some(_) => combine(centred.row_mut(row), cells, &self.mean, |x, mean| x - mean),
+                    Some(_) => combine(centred.row_mut(row), cells, self.mean, |x, mean| x - mean),
                     None => convert(codes.row_mut(row), cells),
                 }
             }
@@ -128,7 +148,7 @@ impl Job {
                 match self.output {
                     Output::Codes => convert(result, codes.row(row)),
                     Output::Decoded | Output::Reconstruction => {
-                        combine(result, decoded, &self.mean, |x, mean| x + mean);
+                        combine(result, decoded, self.mean, |x, mean| x + mean);
                     }
                     Output::Errors => result[0] = T::narrow(squared_distance(centred, decoded)),
                     Output::ColumnErrors => {
@@ -203,6 +223,7 @@ impl Tile {
 }
 
 /// An inputs × outputs matrix, in panels of [`LANES`] outputs.
+#[derive(Clone)]
 struct Weights {
     panels: Vec<[f64; LANES]>,
     inputs: usize,

@@ -4,7 +4,7 @@ use std::fmt;
 
 use ndarray::{Array1, Array2, ArrayRef2, ArrayView1, ArrayView2, Axis};
 
-use super::inference::{self, Output};
+use super::inference::{self, Output, Prepared};
 use crate::error::check_shape;
 use crate::{Float, Result};
 
@@ -28,6 +28,7 @@ pub struct PcaModel {
     pub(crate) centred: bool,
     pub(crate) standardized: bool,
     pub(crate) whitened: bool,
+    pub(crate) prepared: Prepared,
 }
 
 impl PcaModel {

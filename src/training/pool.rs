@@ -161,7 +161,7 @@ impl Worker<'_> {
                 (self.step.rows, self.step.pooled) = (rows, rows);
             }
             PoolOp::Guess => {
-                classes::softmax(state.guesses.view_mut(), scores);
+                classes::softmax(state.guesses.view_mut(), scores, &mut self.scratch[0]);
                 state.teacher.set_targets(
                     self.targets.top_mut(rows),
                     state.guesses.view(),
@@ -171,9 +171,8 @@ impl Worker<'_> {
                 noise::draw(input.values.top_mut(rows), input.units.start, key.child(1), nudge);
             }
             PoolOp::Compare => {
-                let (nudged, clean) = (&mut self.probabilities, state.guesses.view());
-                classes::softmax(nudged.top_mut(rows), scores);
-                classes::deltas(output.deltas.top_mut(rows), nudged.top(rows), clean, 1.0);
+                let (deltas, clean) = (output.deltas.top_mut(rows), state.guesses.view());
+                classes::cross_entropy(deltas, scores, clean, 1.0, &mut self.scratch);
             }
             PoolOp::Measure => state.measure(input, split, shard, mail.outbox),
             PoolOp::Perturb => {

@@ -10,7 +10,9 @@ use crate::kernels::noise::Key;
 use crate::network::{Architecture, Layer, Plan, Refills, Workload};
 use crate::{Error, Result};
 
-/// An error this many times both the first batch's and the baseline is taken for divergence.
+/// The rows whose error is measured before the first step and after the last.
+const SAMPLE_ROWS: usize = 32;
+/// An error this many times both the sample's first and the baseline is taken for divergence.
 const DIVERGED: f64 = 1e3;
 /// A plateau is this share of the budget without the error falling by `NOTABLE` of itself.
 const PLATEAU: f64 = 0.2;
@@ -235,13 +237,8 @@ impl Course<'_, '_> {
             let key = self.job.key.child(epoch as u64 + 1).child(window);
             order.shuffle(key.child(0));
             let (rows, key) = (order.training(), key.child(1));
-            let sample = Run {
-                task,
-                x,
-                rows: &rows[..rows.len().min(self.settings.batch_size)],
-                key,
-                progress: None,
-            };
+            let sample =
+                Run { task, x, rows: &rows[..rows.len().min(SAMPLE_ROWS)], key, progress: None };
             self.first_error
                 .get_or_insert_with(|| self.engine.run(&sample) / sample.rows.len() as f64);
             let progress = Some((pace.progress + count as f64 * per_row, per_row));
@@ -249,7 +246,7 @@ impl Course<'_, '_> {
             count += rows.len();
             // No later epoch would show what the very last step has done.
             if epoch == pace.last_epoch {
-                afterwards = self.engine.run(&sample) / self.settings.batch_size as f64;
+                afterwards = self.engine.run(&sample) / sample.rows.len() as f64;
             }
         })?;
         let error = sum / count as f64;

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::Pool;
-use crate::kernels::{View, ViewMut, classes};
+use crate::kernels::{Buffer, View, ViewMut, classes};
 
 /// The labels train alone at first. Over this part of the run, the pool's weight rises to 1.
 const JOINING: Range<f64> = 0.05..0.25;
@@ -135,6 +135,6 @@ impl<'a> Teacher<'a> {
 
 fn best_classes(scores: View<'_>) -> Vec<usize> {
     let mut best = vec![0; scores.rows()];
-    classes::best(&mut best, scores);
+    classes::best(&mut best, scores, &mut Buffer::empty());
     best
 }

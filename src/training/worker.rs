@@ -17,7 +17,6 @@ use crate::network::{Dropout, Shard};
 pub(super) struct Worker<'a> {
     pub shard: Shard<'a>,
     pub targets: Matrix,
-    pub probabilities: Matrix,
     pub pool: Option<PoolState<'a>>,
     pub step: Step,
     settings: &'a Settings,
@@ -25,7 +24,7 @@ pub(super) struct Worker<'a> {
     clock: Clock,
     /// The errors so far, by own leaf and column, so that their sum does not depend on the shards.
     errors: Vec<f64>,
-    scratch: Buffer,
+    pub scratch: [Buffer; 2],
 }
 
 /// Where a worker stands in a step.
@@ -50,22 +49,18 @@ pub(super) struct Step {
 impl<'a> Worker<'a> {
     pub fn new(shard: Shard<'a>, settings: &'a Settings, job: &'a Job<'a>) -> Self {
         let (outputs, slabs) = (&shard.levels[shard.plan.layers.len()].values, shard.plan.slabs);
-        let (targets, probabilities) = match job.loss {
-            Loss::CrossEntropy { classes } => {
-                let by_class = Matrix::zeros(slabs.rows, classes, padded(classes));
-                (by_class.clone(), by_class)
-            }
-            Loss::Squared => (outputs.clone(), Matrix::zeros(0, 0, padded(0))),
+        let targets = match job.loss {
+            Loss::CrossEntropy { classes } => Matrix::zeros(slabs.rows, classes, padded(classes)),
+            Loss::Squared => outputs.clone(),
         };
         Self {
             pool: job.pool.as_ref().map(|pool| PoolState::new(pool, &shard, &targets)),
             step: Step::default(),
             clock: Clock::new(settings.optimizer),
             errors: vec![0.0; slabs.own_leaves() * targets.stride()],
-            scratch: Buffer::empty(),
+            scratch: Default::default(),
             shard,
             targets,
-            probabilities,
             settings,
             job,
         }
@@ -148,7 +143,7 @@ impl<'a> Worker<'a> {
             Slice { first_column: input.units.start, cells: input.values.rows_mut(places.clone()) };
         let targets =
             Slice { first_column: output.units.start, cells: self.targets.rows_mut(places) };
-        step.loaded = leg.run.task.load(batch, inputs, targets, &mut self.scratch);
+        step.loaded = leg.run.task.load(batch, inputs, targets, &mut self.scratch[0]);
 
         let (_, next) = match slab + 1 < slabs.own_slabs() {
             true => slabs.locate(shard, slab + 1, step.batch.clone()),
@@ -165,7 +160,7 @@ impl<'a> Worker<'a> {
     fn blank(&mut self) {
         let inputs = self.shard.levels[0].values.top_mut(self.step.rows);
         sums::copy(
-            self.scratch.shaped(inputs.rows(), inputs.columns(), inputs.stride()),
+            self.scratch[0].shaped(inputs.rows(), inputs.columns(), inputs.stride()),
             inputs.view(),
         );
         sums::zero_missing(inputs);
@@ -174,7 +169,7 @@ impl<'a> Worker<'a> {
     fn refill(&mut self) {
         let (rows, (input, output)) = (self.step.rows, self.shard.ends());
         let refills = self.job.refills.expect("the program has refills only if the job does");
-        let holes = self.scratch.shaped(rows, input.values.columns(), input.values.stride());
+        let holes = self.scratch[0].shaped(rows, input.values.columns(), input.values.stride());
         let ranges = refills.ranges.from(input.units.start);
         sums::fill_missing(
             input.values.top_mut(rows),
@@ -202,16 +197,20 @@ impl<'a> Worker<'a> {
             loss::residuals(level.values.top_mut(rows), targets, scale, errors);
             return std::mem::swap(&mut level.values, &mut level.deltas);
         }
-        let scores = level.values.top(rows);
-        classes::softmax(self.probabilities.top_mut(rows), scores);
-        let part = |rows: Range<usize>| {
-            [scores, self.probabilities.view(), targets].map(|all| all.select_rows(rows.clone()))
+        let mut measure = |rows: Range<usize>, scale: f32| {
+            let [scores, targets] =
+                [level.values.view(), targets].map(|all| all.select_rows(rows.clone()));
+            classes::cross_entropy(
+                level.deltas.rows_mut(rows),
+                scores,
+                targets,
+                scale,
+                &mut self.scratch,
+            )
         };
-        for (rows, scale) in [(0..pooled, 1.0 / pooled as f32), (pooled..rows, per_row)] {
-            let [_, probabilities, targets] = part(rows.clone());
-            classes::deltas(level.deltas.rows_mut(rows), probabilities, targets, scale);
+        if pooled > 0 {
+            measure(0..pooled, 1.0 / pooled as f32);
         }
-        let [scores, probabilities, targets] = part(pooled..rows);
-        errors[0] += classes::cross_entropy(scores, probabilities, targets);
+        errors[0] += measure(pooled..rows, per_row);
     }
 }
