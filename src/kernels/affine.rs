@@ -95,8 +95,9 @@ impl<P: Float> Affine<P> {
         let (count, width, stride) = (out.rows(), out.columns(), out.stride());
         let (out, row_step, column_step) =
             (out.flat_mut().as_mut_ptr(), x.strides()[0], x.strides()[1]);
-        let rule = [&self.low, &self.high, &self.centre, &self.factor];
-        let [low, high, centre, factor] = rule.map(|values| &values[first_column..][..width]);
+        let columns = first_column..first_column + width;
+        let (low, high) = (&self.low[columns.clone()], &self.high[columns.clone()]);
+        let (centre, factor) = (&self.centre[columns.clone()], &self.factor[columns]);
         let mut starts = [x.as_ptr(); GROUP];
         for places in groups(count, group_for(width)) {
             for (place, start) in places.clone().zip(&mut starts) {

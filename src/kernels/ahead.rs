@@ -7,8 +7,10 @@ use ndarray::ArrayView2;
 use super::affine::Pick;
 
 const LINE_BYTES: usize = 64;
-/// More than this would push the weights out of L2, and a smaller table stays in it anyway.
+/// More than this would push the weights out of L2.
 const MOST_BYTES: usize = 256 << 10;
+/// A smaller table stays in the cache, and its rows come quickly enough when they are read.
+const CACHED_BYTES: usize = 4 << 20;
 
 /// Memory that will soon be needed. Its addresses are only ever used as hints.
 pub(crate) struct Ahead {
@@ -37,7 +39,7 @@ impl Ahead {
             Pick::All if row_step == 1 => {
                 self.list((0..width).map(|column| at(column as isize * column_step)), height);
             }
-            Pick::Listed(rows) if column_step == 1 && x.len() * size_of::<T>() > MOST_BYTES => {
+            Pick::Listed(rows) if column_step == 1 && x.len() * size_of::<T>() > CACHED_BYTES => {
                 self.list(rows.iter().map(|&row| at(row as isize * row_step)), width);
             }
             _ => {}
@@ -67,6 +69,11 @@ impl Ahead {
         let bytes = (cells * size_of::<T>()).clamp(1, MOST_BYTES);
         let span = |start: *const T| start.addr() / LINE_BYTES * LINE_BYTES..start.addr() + bytes;
         self.waiting.extend(starts.take(MOST_BYTES / bytes).rev().map(span));
+    }
+
+    #[inline]
+    pub(super) fn is_idle(&self) -> bool {
+        self.current.is_empty() && self.waiting.is_empty() && self.claimed.is_empty()
     }
 
     /// Asks for up to `count` more lines. A few at a time cost nothing, where many would stall.

@@ -28,6 +28,12 @@ impl<'a> Left<'a> {
         Self { cells: view.into_flat(), rows, depth, row_step: 1, depth_step, paired: false }
     }
 
+    /// One row of `depth` ones, which sums each column of its partner.
+    #[inline]
+    pub fn ones(depth: usize) -> Self {
+        Self { cells: &[1.0], rows: 1, depth, row_step: 0, depth_step: 0, paired: false }
+    }
+
     /// `view`, rounded to `bf16` in `scratch` if `mixed` is set and the processor can use that.
     #[inline(always)]
     pub fn prepare(view: View<'a>, mixed: bool, scratch: &'a mut Buffer) -> Self {

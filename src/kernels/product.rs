@@ -65,6 +65,8 @@ pub(crate) fn multiply(
             (None, Some((update, moments[..update.rule.moments() * cells].as_mut_ptr())))
         }
     };
+    // A shallow product would ask in bursts, which is slower than leaving it to the processor.
+    let is_cold = cells > L1_CELLS && left.depth >= 2 * STRETCH;
     let product = Product {
         left,
         row_offsets: std::array::from_fn(|row| row * left.row_step),
@@ -77,8 +79,8 @@ pub(crate) fn multiply(
         addend,
         raise,
         descent,
-        // A shallow product would ask in bursts, which is slower than leaving it to the processor.
-        is_cold: cells > L1_CELLS && left.depth >= 2 * STRETCH,
+        is_cold,
+        prefetches: is_cold || !ahead.is_idle(),
     };
     dispatch(&product, ahead);
 }
@@ -123,6 +125,7 @@ pub(super) struct Product<'a> {
     descent: Option<(&'a Update, *mut f32)>,
     /// Whether each tile prefetches the next one's place in the output.
     is_cold: bool,
+    prefetches: bool,
 }
 
 /// The first row and column of a tile, and where its sums are written, with what stride.
@@ -219,11 +222,14 @@ impl Product<'_> {
                 let end = cut.map_or(left.depth, |cut| cut.min(left.depth));
                 sums = [[splat(simd, 0.0); VECTORS]; ROWS];
                 while depth < end {
-                    let terms = (end - depth).min(STRETCH * LINE / width);
-                    ahead.fetch((ROWS * VECTORS * width * terms).div_ceil(384).min(16));
-                    while self.is_cold && fetched * left.depth < (depth + terms) * ROWS {
-                        self.fetch_row(row + ROWS + fetched, column, VECTORS * width);
-                        fetched += 1;
+                    let mut terms = end - depth;
+                    if self.prefetches {
+                        terms = terms.min(STRETCH * LINE / width);
+                        ahead.fetch((ROWS * VECTORS * width * terms).div_ceil(384).min(16));
+                        while self.is_cold && fetched * left.depth < (depth + terms) * ROWS {
+                            self.fetch_row(row + ROWS + fetched, column, VECTORS * width);
+                            fetched += 1;
+                        }
                     }
                     for _ in 0..terms {
                         let mut right = [splat(simd, 0.0); VECTORS];

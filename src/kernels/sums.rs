@@ -28,18 +28,6 @@ pub(crate) fn zero_missing(mut cells: ViewMut<'_>) {
     });
 }
 
-/// `out[column] += Σ source[row, column]`, for a padded `out`.
-pub(crate) fn add_columns(out: &mut [f32], source: View<'_>) {
-    vectorized!(source.stride(), simd => for column in (0..source.lanes()).step_by(lanes(simd)) {
-        // Two chains hide the latency of addition.
-        let (mut even, mut odd) = (load(simd, &out[column..]), splat(simd, 0.0));
-        for vector in source.down(simd, column) {
-            (even, odd) = (odd, even + vector);
-        }
-        store(simd, even + odd, &mut out[column..]);
-    });
-}
-
 /// The terms of a tree sum, listed without allocating.
 pub(crate) struct Parts<'a> {
     parts: [&'a [f32]; 1 << TREE_LEVELS],

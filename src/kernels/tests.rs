@@ -135,7 +135,14 @@ fn copies_and_sums() {
         restore::unpad(unpadded.as_slice_mut().unwrap(), copy.view());
         assert_eq!(unpadded, x);
         let mut totals = Matrix::zeros(1, columns, padded(columns));
-        sums::add_columns(totals.flat_mut(), copy.view());
+        multiply(
+            totals.view_mut(),
+            Left::ones(rows),
+            Right(copy.view()),
+            &[],
+            Merge::Add,
+            &mut Ahead::empty(),
+        );
         assert_eq!(array(&totals).row(0), x.sum_axis(Axis(0)));
         assert_eq!(sums::sum_of_squares(copy.row(0)), x.row(0).dot(&x.row(0)));
         assert!(sums::all_finite(copy.view()));

@@ -1,35 +1,60 @@
 //! A shard's gradients, and the optimiser's step against them.
 
-use super::weights::{Scratch, panels};
-use super::{Plan, Shard};
-use crate::kernels::sums::Parts;
+use super::Shard;
+use super::weights::{Scratch, Weights, panels};
+use crate::kernels::sums::{self, Parts};
 use crate::kernels::update::Update;
-use crate::kernels::{Buffer, Left, Merge, Right, ViewMut, multiply, sums};
+use crate::kernels::{Buffer, Left, Merge, Right, View, ViewMut, multiply};
 
-/// What it takes to train some weights or biases. All of it is laid out like them.
-pub(super) struct Learner {
+/// Weights or biases, and what it takes to train them. All of that is laid out like them.
+pub(super) struct Trainee {
+    pub weights: Weights,
     moments: Buffer,
     /// One for each of the shard's leaves of a batch, or none if gradients are not stored.
     gradients: Vec<Buffer>,
 }
 
-impl Learner {
-    pub fn new(len: usize, moments: usize, gradients: usize) -> Self {
+impl Trainee {
+    /// With `moments` floats of state for each weight.
+    pub fn new(weights: Weights, moments: usize, gradients: usize) -> Self {
+        let len = weights.cells.len();
         let gradients = (0..gradients).map(|_| Buffer::zeros(len)).collect();
-        Self { moments: Buffer::zeros(moments * len), gradients }
+        Self { weights, moments: Buffer::zeros(moments * len), gradients }
     }
 
-    /// Gives `consume` the stored gradients and the moments, and then clears the gradients.
+    /// Adds the gradient `left · right` to that of a `leaf`, or if none is stored, applies it.
     #[inline]
-    fn drain(&mut self, consume: impl FnOnce(&[&[f32]], &mut [f32])) {
-        match &self.gradients[..] {
-            [only] => consume(&[only], &mut self.moments),
-            all => {
-                consume(&Parts::new(all.iter().map(|gradient| &gradient[..])), &mut self.moments)
-            }
+    fn learn(
+        &mut self,
+        left: Left<'_>,
+        right: View<'_>,
+        leaf: usize,
+        update: &Update,
+        scratch: &mut Scratch,
+    ) {
+        let shape = self.weights.shape;
+        for columns in panels(0..shape.columns) {
+            let right =
+                Right::prepare(right.select_columns(columns.clone()), &left, &mut scratch.right);
+            let start = update.rule.moments() * shape.locate(columns.start).0;
+            let (cells, merge) = match self.gradients.get_mut(leaf) {
+                Some(gradient) => (gradient, Merge::Add),
+                None => {
+                    (&mut self.weights.cells, Merge::Descend(update, &mut self.moments[start..]))
+                }
+            };
+            multiply(shape.view_mut(cells, columns), left, right, &[], merge, &mut scratch.ahead);
         }
+    }
+
+    fn clear_gradients(&mut self) {
         self.gradients.iter_mut().for_each(|gradient| gradient.fill(0.0));
     }
+}
+
+/// The terms of a sum, from `start` on in each of the `buffers`.
+fn terms(buffers: &[Buffer], start: usize) -> Parts<'_> {
+    Parts::new(buffers.iter().map(|buffer| &buffer[start..]))
 }
 
 /// Biases are not penalised.
@@ -38,57 +63,48 @@ fn for_bias(update: &Update) -> Update {
 }
 
 impl Shard<'_> {
-    /// Computes a layer's gradient on a slab. It is added to that of the shard's own `leaf`, or if
-    /// the plan stores no gradients, applied at once.
+    /// Computes a layer's gradient on a slab of the shard's own `leaf`, and stores or applies it.
     pub fn learn(&mut self, layer: usize, rows: usize, leaf: usize, update: &Update) {
-        let (plan, output): (&Plan, _) = (self.plan, &self.levels[layer + 1]);
-        let part = &mut self.parts[layer];
-        if !output.units.is_empty() {
-            let learner = &mut part.learners[1];
-            sums::add_columns(&mut learner.gradients[leaf], output.deltas.top(rows));
-            if !plan.stores_gradients() {
-                learner.drain(|all, moments| for_bias(update).apply(&mut part.bias, moments, all));
-            }
-        }
+        let (plan, (earlier, parts)) = (self.plan, self.parts.split_at_mut(layer));
+        let (mut inputs, mut deltas) = (&self.levels[layer].values, &self.levels[layer + 1].deltas);
+        let part = &mut parts[0];
+        part.bias.learn(
+            Left::ones(rows),
+            deltas.top(rows),
+            leaf,
+            &for_bias(update),
+            &mut self.scratch,
+        );
 
         // The gradient is inputsᵀ · deltas. A tied decoder adds its transpose to the encoder's.
-        let (earlier, parts) = self.parts.split_at_mut(layer);
-        let part = &mut parts[0];
-        let (mut inputs, mut deltas) = (&self.levels[layer].values, &output.deltas);
         if part.gathered.rows() > 0 {
             *(if plan.is_cut_by_inputs(layer) { &mut deltas } else { &mut inputs }) =
                 &part.gathered;
         }
-        let (left, right, weights, [learner, _]) = match earlier {
-            [encoder] if plan.tied => (deltas, inputs, &mut encoder.weights, &mut encoder.learners),
-            _ => (inputs, deltas, &mut part.weights, &mut part.learners),
+        let (left, right, trainee) = match earlier {
+            [encoder] if plan.tied => (deltas, inputs, &mut encoder.block),
+            _ => (inputs, deltas, &mut part.block),
         };
-        let (shape, Scratch { right: packed, ahead, .. }) = (weights.shape, &mut self.scratch);
-        if shape.len() == 0 {
-            return;
-        }
-        let is_mixed = plan.layers[layer].is_mixed;
-        let left = Left::prepare_transposed(left.top(rows), is_mixed, &mut self.paired);
-        for columns in panels(0..shape.columns) {
-            let right =
-                Right::prepare(right.top(rows).select_columns(columns.clone()), &left, packed);
-            let start = update.rule.moments() * shape.locate(columns.start).0;
-            let (cells, merge) = match learner.gradients.get_mut(leaf) {
-                Some(gradient) => (gradient, Merge::Add),
-                None => (&mut weights.cells, Merge::Descend(update, &mut learner.moments[start..])),
-            };
-            multiply(shape.view_mut(cells, columns), left, right, &[], merge, ahead);
+        if trainee.weights.shape.len() > 0 {
+            let left = Left::prepare_transposed(
+                left.top(rows),
+                plan.layers[layer].is_mixed,
+                &mut self.paired,
+            );
+            trainee.learn(left, right.top(rows), leaf, update, &mut self.scratch);
         }
     }
 
     /// Sums this shard's stored gradients into `outbox`, one after another.
     pub fn send_gradients(&mut self, mut outbox: &mut [f32]) {
-        for learner in self.parts.iter_mut().flat_map(|part| &mut part.learners) {
-            let len = learner.gradients[0].len();
+        for trainee in self.parts[self.plan.frozen..]
+            .iter_mut()
+            .flat_map(|part| [&mut part.block, &mut part.bias])
+        {
+            let len = trainee.weights.cells.len();
             let cells = outbox.split_off_mut(..len).expect("the plan made room");
-            learner.drain(|all, _| {
-                sums::tree_sum(ViewMut::new(cells, len.min(1), len, len), all, None)
-            });
+            sums::tree_sum(ViewMut::new(cells, 1, len, len), &terms(&trainee.gradients, 0), None);
+            trainee.clear_gradients();
         }
     }
 
@@ -97,14 +113,16 @@ impl Shard<'_> {
         let mut start = 0;
         for (layer, part) in self.parts.iter_mut().enumerate().skip(self.plan.frozen) {
             let update = update_of(layer);
-            let trained = [(&mut part.weights.cells, update), (&mut part.bias, for_bias(&update))];
-            for ((cells, update), learner) in trained.into_iter().zip(&mut part.learners) {
-                if self.plan.slabs.owners == 1 {
-                    learner.drain(|all, moments| update.apply(cells, moments, all));
-                } else {
-                    let sent = Parts::new(inboxes.iter().map(|inbox| &inbox[start..]));
-                    update.apply(cells, &mut learner.moments, &sent);
+            for (trainee, update) in
+                [(&mut part.block, update), (&mut part.bias, for_bias(&update))]
+            {
+                let Trainee { weights: Weights { cells, .. }, moments, gradients } = trainee;
+                if self.plan.slabs.owners > 1 {
+                    update.apply(cells, moments, &terms(inboxes, start));
                     start += cells.len();
+                } else {
+                    update.apply(cells, moments, &terms(gradients, 0));
+                    trainee.clear_gradients();
                 }
             }
         }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::learning::Learner;
+use super::learning::Trainee;
 use super::weights::{Product, Scratch, Shape, Weights};
 use super::{Crossing, Dropout, Layer, Level, Pass, Plan, Route};
 use crate::data::{Table, with_view};
@@ -13,12 +13,10 @@ use crate::kernels::{Buffer, Left, Matrix, View, ViewMut, sums};
 pub(super) struct Part {
     rows: Range<usize>,
     columns: Range<usize>,
-    /// Empty in a layer that is tied to another.
-    pub weights: Weights,
-    /// For the shard's own outputs.
-    pub bias: Buffer,
-    /// What trains the weights, and what trains the bias.
-    pub learners: [Learner; 2],
+    /// Those rows and columns of the weights; none in a layer that is tied to another.
+    pub block: Trainee,
+    /// One row, for the shard's own outputs.
+    pub bias: Trainee,
     /// All units of the side that is not cut, if it is split: input values, or output deltas.
     pub gathered: Matrix,
 }
@@ -65,11 +63,11 @@ impl<'a> Shard<'a> {
                 None => Layer::zeros(ends[0].width, ends[1].width, activation),
             };
             for shard in &shards[..ends[0].owners.max(ends[1].owners)] {
-                let Part { rows, columns, weights, bias, .. } = &shard.parts[number];
+                let Part { rows, columns, block, bias, .. } = &shard.parts[number];
                 let (corner, size) = ([rows.start, columns.start], [rows.len(), columns.len()]);
-                layer.weights.copy(corner, weights, [0, 0], size);
+                layer.weights.copy(corner, &block.weights, [0, 0], size);
                 let units = shard.levels[number + 1].units.clone();
-                layer.bias[units.clone()].copy_from_slice(&bias[..units.len()]);
+                layer.bias[units.clone()].copy_from_slice(&bias.weights.cells[..units.len()]);
             }
             layers.push(layer);
         }
@@ -131,7 +129,7 @@ impl<'a> Shard<'a> {
             let cells = &mut outbox[rows * units.start..];
             let out = ViewMut::new(cells, rows, units.len(), split.lanes(units.len()));
             let product = Product { left, transposed, first: units.start, cuts, bias: None };
-            self.parts[holder].weights.multiply(out, product, &mut self.scratch);
+            self.parts[holder].block.weights.multiply(out, product, &mut self.scratch);
         }
     }
 
@@ -157,7 +155,7 @@ impl<'a> Shard<'a> {
         let [source, destination] = self.levels.get_disjoint_mut([from, to]).expect("two levels");
         let (part, is_mixed) = (&self.parts[layer], self.plan.layers[layer].is_mixed);
         let (out, bias) = match pass {
-            Pass::Forward => (destination.values.top_mut(rows), Some(&part.bias[..])),
+            Pass::Forward => (destination.values.top_mut(rows), Some(&part.bias.weights.cells[..])),
             Pass::Backward => (destination.deltas.top_mut(rows), None),
             Pass::Last => return,
         };
@@ -170,7 +168,7 @@ impl<'a> Shard<'a> {
             let whole = if split.is_shared() { source.signal(pass) } else { &part.gathered };
             let left = Left::prepare(whole.top(rows), is_mixed, &mut self.paired);
             let product = Product { left, transposed, first: 0, cuts: &self.cuts[from][1], bias };
-            self.parts[holder].weights.multiply(out, product, &mut self.scratch);
+            self.parts[holder].block.weights.multiply(out, product, &mut self.scratch);
         }
         destination.activate(self.plan, to, pass, rows, dropout);
     }
@@ -192,24 +190,21 @@ impl Part {
         weights.copy([0, 0], &layer.weights, corner, size);
 
         let own = &layer.bias[outputs.units_of(shard)];
-        let mut bias = Buffer::zeros(own.len());
-        bias[..own.len()].copy_from_slice(own);
+        let mut bias = Weights::zeros(Shape { rows: 1, columns: own.len(), lanes });
+        bias.cells[..own.len()].copy_from_slice(own);
 
-        let learner = |len: usize, is_stored: bool| {
-            let gradients = if is_stored { plan.slabs.own_leaves() } else { 0 };
-            Learner::new(if number < plan.frozen { 0 } else { len }, moments, gradients)
+        let (moments, gradients) = match plan.stores_gradients() {
+            _ if number < plan.frozen => (0, 0),
+            true => (moments, plan.slabs.own_leaves()),
+            false => (moments, 0),
         };
         let gathered_rows = if is_idle || whole.is_shared() { 0 } else { plan.slabs.rows };
         Self {
-            learners: [
-                learner(weights.cells.len(), plan.stores_gradients()),
-                learner(bias.len(), true),
-            ],
-            gathered: Matrix::zeros(gathered_rows, whole.width, whole.stride(whole.width)),
             rows,
             columns,
-            weights,
-            bias,
+            block: Trainee::new(weights, moments, gradients),
+            bias: Trainee::new(bias, moments, gradients),
+            gathered: Matrix::zeros(gathered_rows, whole.width, whole.stride(whole.width)),
         }
     }
 }
