@@ -2,7 +2,7 @@
 
 use crate::data::{Scaler, Survey};
 use crate::kernels::noise::Key;
-use crate::kernels::{Buffer, sums};
+use crate::kernels::sums;
 use crate::network::Architecture;
 use crate::training::{
     Batch, Corruption, Inputs, Job, Loaded, Loss, Recipe, Slice, Task, Trained, steps_for,
@@ -133,13 +133,7 @@ struct Identity<'a> {
 }
 
 impl Task for Identity<'_> {
-    fn load(
-        &self,
-        batch: Batch<'_>,
-        mut inputs: Slice<'_>,
-        mut targets: Slice<'_>,
-        _: &mut Buffer,
-    ) -> Loaded {
+    fn load(&self, batch: Batch<'_>, mut inputs: Slice<'_>, mut targets: Slice<'_>) -> Loaded {
         if self.is_alike && self.corruption.is_none() {
             inputs.gather(self.target, batch.x, batch.rows);
             return Loaded::InputsAsTargets;

@@ -1,6 +1,7 @@
 //! The caller's data: its number types, its chunks and its scaling.
 
 mod chunks;
+mod joiner;
 mod ranges;
 mod rows;
 mod scaler;
@@ -11,11 +12,12 @@ mod table;
 
 pub use chunks::Chunks;
 pub(crate) use chunks::Visitor;
+pub(crate) use joiner::Joiner;
 pub(crate) use ranges::Ranges;
-pub(crate) use rows::{Rows, Selection, Windows};
+pub(crate) use rows::{Rows, Selection};
 pub(crate) use scaler::{Findings, Scaler};
 pub use scaling::Scaling;
 pub(crate) use staging::Staging;
 pub(crate) use survey::Survey;
 pub use table::Float;
-pub(crate) use table::{Borrowed, Cells, OwnedTable, Sealed, Table, with_view};
+pub(crate) use table::{Borrowed, Cells, OwnedTable, Table, with_view};

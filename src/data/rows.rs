@@ -2,10 +2,8 @@
 
 use std::ops::ControlFlow;
 
-use ndarray::{Array2, ArrayView2, s};
-
 use super::table::Sealed;
-use super::{Chunks, Float, Table, Visitor, with_view};
+use super::{Chunks, Joiner, Table, Visitor, with_view};
 use crate::error::check_shape;
 use crate::{Error, Result};
 
@@ -56,25 +54,23 @@ impl<'a> Rows<'a> {
         }
     }
 
-    /// Visits all rows in pieces that are worth shuffling, however the source cuts them.
+    /// Visits all rows in windows that are worth shuffling, however the source cuts them.
     pub fn read_windows(
         &mut self,
         columns: usize,
-        windows: &mut Windows,
-        visit: &mut dyn FnMut(Table<'_>) -> Result<()>,
+        joiner: &mut Joiner,
+        visit: &mut Visitor<'_>,
     ) -> Result<()> {
         if let Self::Table(table) = self {
-            return visit(*table);
+            return visit(*table).map(drop);
         }
         self.read(columns, &mut |chunk| {
-            match chunk {
-                Table::F32(chunk) => windows.single.push(chunk, visit)?,
-                Table::F64(chunk) => windows.double.push(chunk, visit)?,
-            }
-            Ok(ControlFlow::Continue(()))
+            let cell =
+                if matches!(chunk, Table::F32(_)) { size_of::<f32>() } else { size_of::<f64>() };
+            let rows = (WINDOW_BYTES / cell / columns).next_multiple_of(256).max(256);
+            joiner.push(chunk, rows..=rows, visit)
         })?;
-        windows.single.flush(visit)?;
-        windows.double.flush(visit)
+        joiner.finish(visit)
     }
 }
 
@@ -92,50 +88,5 @@ impl Chunks for Selection<'_> {
             }
         }
         Ok(())
-    }
-}
-
-/// Room for a window of either number type. Only the one in use is allocated.
-#[derive(Default)]
-pub(crate) struct Windows {
-    single: Window<f32>,
-    double: Window<f64>,
-}
-
-#[derive(Default)]
-struct Window<T> {
-    rows: Array2<T>,
-    filled: usize,
-}
-
-impl<T: Float> Window<T> {
-    fn push(
-        &mut self,
-        mut chunk: ArrayView2<'_, T>,
-        visit: &mut dyn FnMut(Table<'_>) -> Result<()>,
-    ) -> Result<()> {
-        if self.rows.is_empty() {
-            let rows =
-                (WINDOW_BYTES / size_of::<T>() / chunk.ncols()).next_multiple_of(256).max(256);
-            self.rows = Array2::zeros((rows, chunk.ncols()));
-        }
-        while chunk.nrows() > 0 {
-            let count = chunk.nrows().min(self.rows.nrows() - self.filled);
-            let mut room = self.rows.slice_mut(s![self.filled..self.filled + count, ..]);
-            room.assign(&chunk.slice(s![..count, ..]));
-            chunk.slice_collapse(s![count.., ..]);
-            self.filled += count;
-            if self.filled == self.rows.nrows() {
-                self.flush(visit)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn flush(&mut self, visit: &mut dyn FnMut(Table<'_>) -> Result<()>) -> Result<()> {
-        match std::mem::take(&mut self.filled) {
-            0 => Ok(()),
-            filled => visit(T::table(self.rows.slice(s![..filled, ..]))),
-        }
     }
 }

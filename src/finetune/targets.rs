@@ -3,7 +3,6 @@
 use super::labels::Labels;
 use crate::Result;
 use crate::data::{Rows, Scaler, Survey, Table};
-use crate::kernels::Buffer;
 use crate::training::{Batch, Corruption, Loaded, Loss, Slice, Task};
 
 /// What each row should give.
@@ -46,13 +45,7 @@ pub(super) struct Supervised<'a> {
 }
 
 impl Task for Supervised<'_> {
-    fn load(
-        &self,
-        batch: Batch<'_>,
-        mut inputs: Slice<'_>,
-        mut targets: Slice<'_>,
-        _: &mut Buffer,
-    ) -> Loaded {
+    fn load(&self, batch: Batch<'_>, mut inputs: Slice<'_>, mut targets: Slice<'_>) -> Loaded {
         inputs.gather_inputs(self.scaler, batch.x, batch.rows);
         if batch.is_training {
             self.corruption.apply(inputs.cells, inputs.first_column, batch.key);

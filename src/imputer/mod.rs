@@ -3,13 +3,13 @@
 
 pub(crate) mod model;
 
-use ndarray::ArrayRef2;
+use ndarray::{Array1, ArrayRef2, ArrayView2, Zip};
 
 pub use self::model::ImputerModel;
 use crate::autoencoder::reconstruction::Output;
-use crate::data::{Ranges, Rows, Scaler, Sealed, Table, with_view};
+use crate::data::{Ranges, Rows, Scaler, Table, with_view};
 use crate::kernels::noise::{self, Draw};
-use crate::kernels::{Buffer, sums};
+use crate::kernels::sums;
 use crate::network::{Architecture, Refills, check_widths};
 use crate::training::{
     Batch, Inputs, Job, Loaded, Loss, Recipe, Setup, Slice, Task, Trained, setup_options,
@@ -156,14 +156,20 @@ impl Network {
 
 /// Each column's lowest and highest value.
 fn extremes(x: Table<'_>) -> (Vec<f64>, Vec<f64>) {
-    let (mut low, mut high) =
-        (vec![f64::INFINITY; x.columns()], vec![f64::NEG_INFINITY; x.columns()]);
-    with_view!(x, x => for row in x.rows() {
-        for ((low, high), &cell) in low.iter_mut().zip(&mut high).zip(row) {
-            (*low, *high) = (low.min(cell.widen()), high.max(cell.widen()));
+    fn of<T: Float>(x: ArrayView2<'_, T>) -> (Vec<f64>, Vec<f64>) {
+        let [mut low, mut high] =
+            [T::infinity(), T::neg_infinity()].map(|far| Array1::from_elem(x.ncols(), far));
+        for row in x.rows() {
+            Zip::from(&mut low).and(&mut high).and(row).for_each(|low, high, &cell| {
+                (*low, *high) = (
+                    if cell < *low { cell } else { *low },
+                    if cell > *high { cell } else { *high },
+                );
+            });
         }
-    });
-    (low, high)
+        (low.mapv(T::widen).to_vec(), high.mapv(T::widen).to_vec())
+    }
+    with_view!(x, x => of(x))
 }
 
 /// Each row hides a random share of its cells, up to this.
@@ -177,13 +183,7 @@ struct HiddenCells<'a> {
 }
 
 impl Task for HiddenCells<'_> {
-    fn load(
-        &self,
-        batch: Batch<'_>,
-        mut inputs: Slice<'_>,
-        mut targets: Slice<'_>,
-        scratch: &mut Buffer,
-    ) -> Loaded {
+    fn load(&self, batch: Batch<'_>, mut inputs: Slice<'_>, mut targets: Slice<'_>) -> Loaded {
         targets.gather(self.scaler, batch.x, batch.rows);
         sums::copy(inputs.cells.view_mut(), targets.cells.view());
         if batch.is_training && self.noise > 0.0 {
@@ -194,17 +194,8 @@ impl Task for HiddenCells<'_> {
                 Draw::Gaussian(self.noise),
             );
         }
-        let mut draws =
-            scratch.shaped(batch.rows.len(), inputs.cells.columns(), inputs.cells.stride());
-        noise::draw(draws.view_mut(), inputs.first_column, batch.key.child(0), Draw::Uniform);
-        for row in 0..batch.rows.len() {
-            let share = MOST_HIDDEN * batch.key.child(1).child(row as u64).fraction();
-            let cells = inputs.cells.row_mut(row).iter_mut().zip(targets.cells.row_mut(row));
-            for ((input, target), &draw) in cells.zip(draws.row(row)) {
-                *input = if draw < share { f32::NAN } else { *input };
-                *target = if draw < share { *target } else { f32::NAN };
-            }
-        }
+        let share = |row: usize| MOST_HIDDEN * batch.key.child(1).child(row as u64).fraction();
+        noise::hide(inputs.cells, targets.cells, inputs.first_column, batch.key.child(0), share);
         Loaded::Both
     }
 }

@@ -70,7 +70,7 @@ fn exponent<S: Simd>(bits: S::u32s) -> Vector<S> {
 }
 
 /// The third factor of [`inverse_root`].
-pub(super) const INVERSE_ROOT_SCALE: f32 = 0.66315316;
+pub(super) const INVERSE_ROOT_SCALE: f32 = 0.6631532;
 
 /// Two factors whose product, times a constant, is `1 / √x` within a relative 2e-5, for a normal
 /// `x`. Unlike a root and a division it keeps pace with a product, on every processor alike.

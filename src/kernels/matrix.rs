@@ -213,8 +213,8 @@ impl<'a> View<'a> {
         let first = self.cells.as_ptr().wrapping_add(column);
         (0..self.rows).map(
             #[inline(always)]
-            // SAFETY: `new` checked that every row has its lanes, and the vector is within those.
             move |row| {
+                // SAFETY: `new` checked that every row has its lanes, and the vector is within those.
                 load(simd, unsafe { from_raw_parts(first.add(row * self.stride), lanes(simd)) })
             },
         )

@@ -49,7 +49,7 @@ pub(crate) struct Blocks {
 pub(crate) fn fill<T: Plain, E: Send>(
     len: usize,
     blocks: Blocks,
-    write: &(dyn Fn(usize, &mut [T]) -> Result<(), E> + Sync),
+    write: impl Fn(usize, &mut [T]) -> Result<(), E> + Sync,
 ) -> Result<Vec<T>, E> {
     let (mut values, count) = (reserve::<T>(len), len.div_ceil(blocks.len));
     let workers = match (count / blocks.fewest).min(blocks.threads) {

@@ -46,8 +46,6 @@ impl Key {
 /// What a random number does to a cell.
 #[derive(Clone, Copy)]
 pub(crate) enum Draw<'a> {
-    /// Replaces it, uniformly in (0, 1).
-    Uniform,
     /// Adds normal noise of this standard deviation.
     Gaussian(f32),
     /// Zeroes it with this probability, or else divides it by the probability of being kept.
@@ -75,6 +73,27 @@ pub(crate) fn draw(mut cells: ViewMut<'_>, first_column: usize, key: Key, draw: 
     });
 }
 
+/// Hides each cell with the probability `share(row)`. A hidden cell becomes NaN in `inputs`, and any
+/// other does in `targets`. Both are the columns from `first_column` of some wider rows.
+pub(crate) fn hide(
+    mut inputs: ViewMut<'_>,
+    mut targets: ViewMut<'_>,
+    first_column: usize,
+    key: Key,
+    share: impl Fn(usize) -> f32,
+) {
+    vectorized!(inputs.stride(), simd => for row in 0..inputs.rows() {
+        let (key, share, nan) = (key.child(row as u64), share(row), splat(simd, f32::NAN));
+        let inputs = inputs.padded_row_mut(row).chunks_exact_mut(lanes(simd));
+        for (index, (input, target)) in inputs.zip(targets.padded_row_mut(row).chunks_exact_mut(lanes(simd))).enumerate() {
+            let columns = numbers(simd) + (first_column + index * lanes(simd)) as u32;
+            let is_hidden = uniform(simd, columns, key).simd_lt(share);
+            store(simd, is_hidden.select(nan, load(simd, input)), input);
+            store(simd, is_hidden.select(load(simd, target), nan), target);
+        }
+    });
+}
+
 /// MurmurHash3's finaliser, with half of the key mixed in before each multiplication.
 #[inline(always)]
 fn uniform<S: Simd>(_: S, counter: S::u32s, key: Key) -> Vector<S> {
@@ -95,7 +114,6 @@ impl Draw<'_> {
         column: usize,
     ) -> Vector<S> {
         match self {
-            Self::Uniform => uniform,
             Self::Gaussian(deviation) => {
                 math::normal_quantile(simd, uniform).mul_add(deviation, cell)
             }

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use fearless_simd::prelude::*;
 
 use super::simd::{Vector, lanes, load, map, map_with, numbers, splat, store, vectorized};
-use super::{LINE, View, ViewMut};
+use super::{View, ViewMut};
 use crate::data::Float;
 
 /// Sums are added as balanced trees of up to this many levels.
@@ -119,15 +119,32 @@ pub(super) fn sum<P: Float, const N: usize>(mut values: [P; N]) -> P {
     values[0]
 }
 
-/// The sum of squares of `values`, which `f32` could not hold for very small or large ones.
-pub(crate) fn sum_of_squares(values: &[f32]) -> f64 {
-    vectorized!(LINE, _simd => {
-        let mut sums = [0.0_f64; LINE];
-        for line in values.chunks(LINE) {
-            sums.iter_mut().zip(line).for_each(|(sum, &value)| *sum += f64::from(value).powi(2));
+/// Gives `write` each row's number and length. The squares are summed in `f64`, since `f32` could
+/// not hold those of very small or large cells.
+pub(crate) fn lengths(cells: View<'_>, mut write: impl FnMut(usize, f32)) {
+    vectorized!(cells.stride(), simd => for row in 0..cells.rows() {
+        let mut sum = splat(simd, 0.0).widen().0;
+        for (index, vector) in cells.padded_row(row).chunks_exact(lanes(simd)).enumerate() {
+            let is_real = numbers(simd).simd_lt(cells.columns().saturating_sub(index * lanes(simd)) as u32);
+            let (first, second) = is_real.select(load(simd, vector), splat(simd, 0.0)).widen();
+            sum += first.mul_add(first, second * second);
         }
-        sum(sums)
-    })
+        write(row, sum.reduce_sum().sqrt() as f32);
+    });
+}
+
+/// Sets each row of `out` to that of `base`, plus `scale(row)` times that of `steps`.
+pub(crate) fn step_rows(
+    mut out: ViewMut<'_>,
+    base: View<'_>,
+    steps: View<'_>,
+    scale: impl Fn(usize) -> f32,
+) {
+    copy(out.view_mut(), base);
+    vectorized!(out.stride(), simd => for row in 0..out.rows() {
+        let scale = scale(row);
+        map_with(simd, out.padded_row_mut(row), steps.padded_row(row), #[inline(always)] |base, step| step.mul_add(scale, base));
+    });
 }
 
 /// What is known of one column's cells, leaving out NaN.

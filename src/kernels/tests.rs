@@ -144,7 +144,12 @@ fn copies_and_sums() {
             &mut Ahead::empty(),
         );
         assert_eq!(array(&totals).row(0), x.sum_axis(Axis(0)));
-        assert_eq!(sums::sum_of_squares(copy.row(0)), x.row(0).dot(&x.row(0)));
+        let mut lengths = Vec::new();
+        sums::lengths(copy.view(), |_, length| lengths.push(length));
+        assert_eq!(lengths, x.pow2().sum_axis(Axis(1)).mapv(|sum| sum.sqrt() as f32).to_vec());
+        let mut stepped = matrix(&x);
+        sums::step_rows(stepped.view_mut(), copy.view(), copy.view(), |_| 3.0);
+        assert_eq!(array(&stepped), &x * 4.0);
         assert!(sums::all_finite(copy.view()));
 
         x[[rows - 1, columns - 1]] = f64::NAN;
@@ -373,6 +378,13 @@ fn noise_has_its_distribution_and_ignores_how_cells_are_divided() {
         let masked = drawn(Draw::Mask(0.75));
         assert_abs_diff_eq!(share(&masked, 0.0), 0.75, epsilon = 0.005);
         assert_abs_diff_eq!(share(&masked, 4.0), 0.25, epsilon = 0.005);
+        let [mut inputs, mut targets] =
+            [1.0, 2.0].map(|cell| matrix(&Array2::from_elem((2000, 53), cell)));
+        noise::hide(inputs.view_mut(), targets.view_mut(), 0, Key(7), |row| (row % 2) as f32 / 2.0);
+        let (inputs, targets) = (array(&inputs), array(&targets));
+        assert!(inputs.iter().zip(&targets).all(|(a, b)| a.is_nan() != b.is_nan()));
+        assert_eq!(share(&inputs.slice(s![..;2, ..]).to_owned(), 1.0), 1.0);
+        assert_abs_diff_eq!(share(&targets, 2.0), 0.25, epsilon = 0.005);
         let salted = drawn(Draw::Either { probability: 0.2, low: &[-3.0; 64], high: &[5.0; 64] });
         for (value, expected) in [(-3.0, 0.1), (5.0, 0.1), (1.0, 0.8)] {
             assert_abs_diff_eq!(share(&salted, value), expected, epsilon = 0.005);

@@ -128,7 +128,7 @@ impl<'a> Pipeline<'a> {
         let block = |number: usize| {
             x.select_rows(x.rows().min(number * rows)..x.rows().min((number + 1) * rows))
         };
-        let values = memory::fill(x.rows() * width, blocks, &|number, out| {
+        let values = memory::fill(x.rows() * width, blocks, |number, out| {
             pipeline
                 .run(block(number), Some(block(number + 1)), &mut |y, room| finish(out, y, room))
                 .map_err(|error| error.after_rows(number * rows))

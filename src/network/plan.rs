@@ -224,3 +224,43 @@ impl Plan {
             + if self.shards > 1 { WAKING / work.steps.max(1) } else { 0 }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The busiest shard's part of the multiply-adds, over an even part.
+    fn imbalance(widths: &[usize], batch: usize, threads: usize) -> f64 {
+        let layer = |ends: &[usize]| Layer::zeros(ends[0], ends[1], Activation::Tanh);
+        let layers: Vec<Layer> = widths.windows(2).map(layer).collect();
+        let network = Architecture { layers, tied: false, frozen: 0, whole_output: false };
+        let work = Workload { batch, whole_batch: false, steps: 100, mixed: false };
+        let plan = Plan::fastest(&network, work, threads);
+        let cells = |shard: usize, layer: usize| match plan.is_cut_by_inputs(layer) {
+            true => plan.levels[layer].units_of(shard).len() * widths[layer + 1],
+            false => widths[layer] * plan.levels[layer + 1].units_of(shard).len(),
+        };
+        let busiest =
+            |layer: usize| (0..plan.shards).map(|shard| cells(shard, layer)).max().unwrap();
+        let all: usize = widths.windows(2).map(|ends| ends[0] * ends[1]).sum();
+        (threads * (0..widths.len() - 1).map(busiest).sum::<usize>()) as f64
+            / (plan.slabs.owners * all) as f64
+    }
+
+    #[test]
+    fn wide_layers_and_large_batches_divide_evenly_over_8_and_16_threads() {
+        let jobs: [(&[usize], usize); 5] = [
+            (&[784, 500, 784], 256),
+            (&[2000, 1500, 2000], 16),
+            (&[784, 1000, 500, 30, 500, 1000, 784], 128),
+            (&[37, 19, 37], 4096),
+            (&[300, 101, 300], 4096),
+        ];
+        for (widths, batch) in jobs {
+            for threads in [8, 16] {
+                let imbalance = imbalance(widths, batch, threads);
+                assert!((1.0..1.35).contains(&imbalance), "{widths:?} on {threads}: {imbalance}");
+            }
+        }
+    }
+}

@@ -47,6 +47,11 @@ impl Split {
     }
 
     #[inline]
+    pub fn owner_of(&self, leaf: usize) -> usize {
+        (leaf * self.owners) >> self.leaves.ilog2()
+    }
+
+    #[inline]
     pub fn units_of(&self, shard: usize) -> Range<usize> {
         let leaves = self.leaves_of(shard);
         self.start(leaves.start)..self.start(leaves.end)

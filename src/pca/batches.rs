@@ -1,12 +1,10 @@
 //! Reading data in batches that are worth sharing between threads.
 
-use std::ops::ControlFlow::{self, Break, Continue};
+use std::ops::ControlFlow::{Break, Continue};
 
-use ndarray::{ArrayView2, Axis};
-
-use crate::data::Table;
+use crate::data::{Joiner, Table, Visitor};
 use crate::error::check_shape;
-use crate::{Chunks, Error, Float, Result};
+use crate::{Chunks, Error, Result};
 
 /// The widest chunks whose covariance is formed. Its size also bounds the rows that are held.
 pub const WIDEST_COVARIANCE: usize = 4096;
@@ -51,10 +49,8 @@ impl Source<'_, '_> {
     }
 }
 
-type Visit<'a> = dyn FnMut(Table<'_>) -> Result<ControlFlow<()>> + 'a;
-
 /// Reads the chunks once. Large ones are visited where they lie, and small ones joined first.
-pub fn read_batches(chunks: &mut dyn Chunks, visit: &mut Visit<'_>) -> Result<()> {
+pub fn read_batches(chunks: &mut dyn Chunks, visit: &mut Visitor<'_>) -> Result<()> {
     let mut rows_before = 0;
     let mut visit = |batch: Table<'_>| {
         let flow = visit(batch).map_err(|error| error.after_rows(rows_before));
@@ -62,65 +58,18 @@ pub fn read_batches(chunks: &mut dyn Chunks, visit: &mut Visit<'_>) -> Result<()
         flow
     };
 
-    let (mut singles, mut doubles) = (Joiner::<f32>::default(), Joiner::<f64>::default());
+    let mut joiner = Joiner::default();
     // An error is kept from `chunks`, which would count its row from the chunk and not the batch.
     let mut outcome = Ok(Continue(()));
     let mut columns = None;
     chunks.read(&mut |chunk| {
         let found = chunk.columns();
         check_shape("columns in every chunk", *columns.get_or_insert(found), found)?;
-        outcome = match chunk {
-            _ if found == 0 => Err(Error::NoColumns),
-            Table::F32(x) => singles.push(x, &mut visit),
-            Table::F64(x) => doubles.push(x, &mut visit),
+        outcome = match found {
+            0 => Err(Error::NoColumns),
+            _ => joiner.push(chunk, batch_rows(found)..=usize::MAX, &mut visit),
         };
         Ok(*outcome.as_ref().unwrap_or(&Break(())))
     })?;
-    if outcome?.is_continue() {
-        // Nothing follows, so it does not matter whether these break.
-        let _ = singles.flush(&mut visit)?;
-        let _ = doubles.flush(&mut visit)?;
-    }
-    Ok(())
-}
-
-/// Holds rows until they make a batch.
-#[derive(Default)]
-struct Joiner<T> {
-    cells: Vec<T>,
-    rows: usize,
-}
-
-impl<T: Float> Joiner<T> {
-    fn push(&mut self, mut x: ArrayView2<'_, T>, visit: &mut Visit<'_>) -> Result<ControlFlow<()>> {
-        let wanted = batch_rows(x.ncols());
-        while x.nrows() > 0 {
-            if self.rows == 0 && x.nrows() >= wanted {
-                return visit(T::table(x));
-            }
-            let (taken, rest) = x.split_at(Axis(0), x.nrows().min(wanted - self.rows));
-            match taken.as_slice() {
-                Some(cells) => self.cells.extend_from_slice(cells),
-                None => taken.iter().for_each(|&cell| self.cells.push(cell)),
-            }
-            self.rows += taken.nrows();
-            if self.rows == wanted && self.flush(visit)?.is_break() {
-                return Ok(Break(()));
-            }
-            x = rest;
-        }
-        Ok(Continue(()))
-    }
-
-    fn flush(&mut self, visit: &mut Visit<'_>) -> Result<ControlFlow<()>> {
-        if self.rows == 0 {
-            return Ok(Continue(()));
-        }
-        let shape = (self.rows, self.cells.len() / self.rows);
-        let batch = ArrayView2::from_shape(shape, &self.cells).expect("only whole rows are held");
-        let flow = visit(T::table(batch));
-        self.cells.clear();
-        self.rows = 0;
-        flow
-    }
+    if outcome?.is_continue() { joiner.finish(&mut visit) } else { Ok(()) }
 }

@@ -39,7 +39,7 @@ pub fn run<T: Float>(
     let job = Job::new(model, output);
     let rows = ((1 << 15) / model.mean.len()).max(1).next_multiple_of(8 * TILE_ROWS);
     let blocks = Blocks { len: rows * width, fewest: 2, threads: usize::MAX };
-    memory::fill(input.rows() * width, blocks, &|number, result| {
+    memory::fill(input.rows() * width, blocks, |number, result| {
         job.run(input, number * rows, T::cells(result), width)
     })
 }

@@ -118,33 +118,32 @@ impl<'a> PoolState<'a> {
         sums::copy(input.values.top_mut(rows), self.clean.view());
     }
 
-    /// Sends the lengths leaf by leaf, so that their sum does not depend on the number of shards.
-    fn measure(&self, input: &Level, split: &Split, shard: usize, outbox: &mut [f32]) {
-        for (row, lengths) in outbox.chunks_mut(split.leaves).take(self.clean.rows()).enumerate() {
-            split.leaves_of(shard).for_each(|leaf| lengths[leaf] = length(input, split, row, leaf));
+    /// Writes the length of each row's gradient leaf by leaf, so that their sum does not depend on
+    /// the number of shards.
+    fn measure(&self, input: &Level, split: &Split, shard: usize, lengths: &mut [f32]) {
+        for leaf in split.leaves_of(shard) {
+            let [start, end] = [leaf, leaf + 1].map(|leaf| split.start(leaf) - input.units.start);
+            let gradients = input.deltas.top(self.clean.rows()).select_columns(start..end);
+            sums::lengths(gradients, |row, length| lengths[row * split.leaves + leaf] = length);
         }
     }
 
-    fn perturb(&self, input: &mut Level, split: &Split, reach: f32, inboxes: &[Buffer]) {
-        for row in 0..self.clean.rows() {
-            let lengths = (0..split.leaves).map(|leaf| match split.is_shared() {
-                true => length(input, split, row, leaf),
-                false => inboxes[leaf * split.owners / split.leaves][row * split.leaves + leaf],
-            });
-            let length = lengths.map(|length| f64::from(length).powi(2)).sum::<f64>().sqrt();
-            let scale = (f64::from(reach) / (length + 1e-25)) as f32;
-            let cells = input.values.row_mut(row).iter_mut().zip(self.clean.row(row));
-            cells
-                .zip(input.deltas.row(row))
-                .for_each(|((cell, clean), delta)| *cell = clean + scale * delta);
-        }
+    /// `lengths` has what each of the level's owners measured.
+    fn perturb(&self, input: &mut Level, split: &Split, reach: f32, lengths: &[Buffer]) {
+        let scale = |row: usize| {
+            let square = |leaf: usize| {
+                f64::from(lengths[split.owner_of(leaf)][row * split.leaves + leaf]).powi(2)
+            };
+            (f64::from(reach) / ((0..split.leaves).map(square).sum::<f64>().sqrt() + 1e-25)) as f32
+        };
+        let rows = self.clean.rows();
+        sums::step_rows(
+            input.values.top_mut(rows),
+            self.clean.view(),
+            input.deltas.top(rows),
+            scale,
+        );
     }
-}
-
-/// The length of a row's gradient, within one of the shard's leaves.
-fn length(input: &Level, split: &Split, row: usize, leaf: usize) -> f32 {
-    let [start, end] = [leaf, leaf + 1].map(|leaf| split.start(leaf) - input.units.start);
-    sums::sum_of_squares(&input.deltas.row(row)[start..end]).sqrt() as f32
 }
 
 impl Worker<'_> {
@@ -176,7 +175,20 @@ impl Worker<'_> {
             }
             PoolOp::Measure => state.measure(input, split, shard, mail.outbox),
             PoolOp::Perturb => {
-                state.perturb(input, split, reach, mail.inboxes);
+                if split.is_shared() {
+                    state.measure(
+                        input,
+                        split,
+                        shard,
+                        self.scratch[0].dense(rows, split.leaves).flat_mut(),
+                    );
+                }
+                state.perturb(
+                    input,
+                    split,
+                    reach,
+                    if split.is_shared() { &self.scratch } else { mail.inboxes },
+                );
                 let masking = Draw::Mask(state.teacher.masking(progress));
                 noise::draw(input.values.top_mut(rows), input.units.start, key.child(2), masking);
             }

@@ -1,10 +1,12 @@
 //! The loop over epochs: shuffling, validation, stopping and reporting.
 
+use std::ops::ControlFlow;
+
 use super::engine::{Engine, Run};
 use super::options::Settings;
 use super::order::Order;
 use super::{Epoch, History, Inputs, Loss, Pool, Recipe, Stage, Stop, Task, Training};
-use crate::data::{Rows, Table, Windows};
+use crate::data::{Joiner, Rows, Table};
 use crate::error::{check_rows, check_shape};
 use crate::kernels::noise::Key;
 use crate::network::{Architecture, Layer, Plan, Refills, Workload};
@@ -69,18 +71,10 @@ impl Job<'_> {
             total,
             hold_out: training.hold_out,
             key: training.key().child(1).child(0),
-            windows: Windows::default(),
+            joiner: Joiner::default(),
             order: None,
         };
-        let mut course = Course {
-            job: &self,
-            engine,
-            feed,
-            inputs,
-            settings: &settings,
-            kept,
-            first_error: None,
-        };
+        let mut course = Course { job: &self, engine, feed, inputs, kept, first_error: None };
         let (mut pace, mut best, mut pool_misleads) = (Pace::new(&settings), None, false);
         for epoch in 1.. {
             let error = course.train_epoch(epoch, &pace)?;
@@ -182,7 +176,7 @@ struct Feed {
     hold_out: Option<f64>,
     /// The same in every stage, so that no stage is validated on rows that another trained on.
     key: Key,
-    windows: Windows,
+    joiner: Joiner,
     /// The order of the window that was read last, and that window's first row.
     order: Option<(usize, Order)>,
 }
@@ -195,7 +189,7 @@ impl Feed {
         visit: &mut dyn FnMut(Table<'_>, &mut Order, u64),
     ) -> Result<()> {
         let mut first = 0;
-        rows.read_windows(columns, &mut self.windows, &mut |x| {
+        rows.read_windows(columns, &mut self.joiner, &mut |x| {
             let order = match &mut self.order {
                 Some((start, order)) if *start == first && order.len() == x.rows() => order,
                 slot => {
@@ -210,7 +204,7 @@ impl Feed {
             };
             visit(x, order, first as u64);
             first += x.rows();
-            Ok(())
+            Ok(ControlFlow::Continue(()))
         })?;
         check_shape("rows in this reading of the chunks", self.total, first)
     }
@@ -222,7 +216,6 @@ struct Course<'a, 'b> {
     engine: Engine<'a>,
     feed: Feed,
     inputs: &'a mut Inputs<'b>,
-    settings: &'a Settings,
     /// About how many rows an epoch trains on.
     kept: usize,
     first_error: Option<f64>,

@@ -3,7 +3,7 @@
 use crate::data::{Scaler, Table};
 use crate::kernels::affine::Pick;
 use crate::kernels::noise::Key;
-use crate::kernels::{Buffer, ViewMut, sums};
+use crate::kernels::{ViewMut, sums};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Loss {
@@ -60,13 +60,7 @@ pub(crate) enum Loaded {
 
 pub(crate) trait Task: Sync {
     /// Fills one thread's inputs and targets. Any division into slices must give the same cells.
-    fn load(
-        &self,
-        batch: Batch<'_>,
-        inputs: Slice<'_>,
-        targets: Slice<'_>,
-        scratch: &mut Buffer,
-    ) -> Loaded;
+    fn load(&self, batch: Batch<'_>, inputs: Slice<'_>, targets: Slice<'_>) -> Loaded;
 
     /// The class of each row, if held-out rows should be drawn from each class.
     fn classes(&self) -> Option<&[u32]> {

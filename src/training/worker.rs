@@ -143,7 +143,7 @@ impl<'a> Worker<'a> {
             Slice { first_column: input.units.start, cells: input.values.rows_mut(places.clone()) };
         let targets =
             Slice { first_column: output.units.start, cells: self.targets.rows_mut(places) };
-        step.loaded = leg.run.task.load(batch, inputs, targets, &mut self.scratch[0]);
+        step.loaded = leg.run.task.load(batch, inputs, targets);
 
         let (_, next) = match slab + 1 < slabs.own_slabs() {
             true => slabs.locate(shard, slab + 1, step.batch.clone()),

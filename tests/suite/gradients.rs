@@ -57,7 +57,7 @@ fn squared_error(outputs: Array2<f64>, targets: &Array2<f64>) -> f64 {
 
 fn one_step((decay, elimination): (f64, f64)) -> Training {
     epochs(1)
-        .batch_size(1000)
+        .batch_size(10_000)
         .optimizer(Optimizer::sgd(RATE))
         .weight_decay(decay)
         .weight_elimination(elimination)
@@ -100,8 +100,11 @@ fn check(before: &[Plain], after: &[Plain], loss: impl Fn(&[Plain]) -> f64) {
 
 #[test]
 fn autoencoders_tied_and_untied() {
-    for (columns, hidden) in [(5, 3), (9, 9), (101, 19), (11, 70)] {
-        let x = normal(13, columns, 1);
+    // The last two batches are cut into leaves, and into slabs.
+    for (rows, columns, hidden) in
+        [(13, 5, 3), (13, 9, 9), (13, 101, 19), (13, 11, 70), (301, 6, 4), (5200, 2, 1)]
+    {
+        let x = normal(rows, columns, 1);
         for (activation, tied) in ACTIVATIONS.into_iter().flat_map(|a| [(a, false), (a, true)]) {
             let fresh = Autoencoder::new(columns, hidden).activation(activation).tied(tied);
             let start = fresh.scaling(Scaling::None).training(epochs(2)).fit(&x).unwrap();
