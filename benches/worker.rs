@@ -1,7 +1,6 @@
 //! Times one job for each line of standard input, so that `peers.py` can alternate between this
 //! crate and its peers. A line has a verb, an `.npy` file, widths, a batch size, epochs and an
-//! option, separated by tabs. The answer is
-//! the seconds and the error reached.
+//! option, separated by tabs. The answer is the seconds and the error reached.
 
 use std::convert::Infallible;
 use std::error::Error;
@@ -77,7 +76,7 @@ impl Job<'_> {
         let (widths, last) = (&self.widths[..], self.widths[self.widths.len() - 1]);
         let labels = Array1::from_shape_fn(x.nrows(), |row| row % last.max(2));
         let chunks = || Ok::<_, Infallible>(x.axis_chunks_iter(Axis(0), 10_000).map(Ok));
-        let (pretrainer, untrained) = (self.pretrainer(), Training::new().epochs(0));
+        let (pretrainer, untrained) = (self.pretrainer()?, Training::new().epochs(0));
         let stack = || Pretrainer::new(widths).untrained(x);
         let deep = DeepAutoencoder::new(widths);
         Ok(match (self.verb, self.option) {
@@ -85,16 +84,17 @@ impl Job<'_> {
             ("pretrain", "chunks") => {
                 time(|| Ok(first_error(pretrainer.fit_chunks(chunks)?.history())))?
             }
-            ("pretrain", "four in turn") => time_only(|| Ok([(); 4].map(|()| pretrainer.fit(x))))?,
+            ("pretrain", "four in turn") => {
+                time_only(|| (0..4).try_for_each(|_| pretrainer.fit(x).map(drop)))?
+            }
             ("pretrain", "four in the pool") => {
                 time_only(|| (0..4).into_par_iter().try_for_each(|_| pretrainer.fit(x).map(drop)))?
             }
             ("pretrain", "four at once") => time_only(|| {
-                Ok(std::thread::scope(|scope| {
-                    [(); 4]
-                        .map(|()| scope.spawn(|| pretrainer.fit(x)))
-                        .map(|fit| fit.join().is_ok())
-                }))
+                std::thread::scope(|scope| {
+                    let fits = [(); 4].map(|()| scope.spawn(|| pretrainer.fit(x).map(drop)));
+                    fits.into_iter().try_for_each(|fit| fit.join().expect("fits do not panic"))
+                })
             })?,
             ("pretrain", _) => time(|| Ok(first_error(pretrainer.fit(x)?.history())))?,
             ("default", _) => {
@@ -168,10 +168,10 @@ impl Job<'_> {
         })
     }
 
-    fn pretrainer(&self) -> Pretrainer {
+    fn pretrainer(&self) -> Outcome<Pretrainer> {
         let training = self.training.clone();
         let plain = Pretrainer::new(&self.widths).scaling(Scaling::None).training(training.clone());
-        match self.option {
+        Ok(match self.option {
             "gaussian" => plain.noise(Noise::Gaussian(0.3)),
             "masking" => plain.noise(Noise::Masking(0.3)),
             "salt and pepper" => plain.noise(Noise::SaltAndPepper(0.1)),
@@ -184,8 +184,19 @@ impl Job<'_> {
             "validation" => plain.training(training.hold_out(0.1)),
             "mixed" => plain.training(training.precision(Precision::Mixed)),
             "one thread" => plain.training(training.threads(1)),
-            _ => plain,
-        }
+            ""
+            | "f64"
+            | "column-major"
+            | "chunks"
+            | "pool"
+            | "default noise and dropout"
+            | "encode"
+            | "reconstruct"
+            | "four in turn"
+            | "four in the pool"
+            | "four at once" => plain,
+            option => return Err(format!("no such option: {option}").into()),
+        })
     }
 }
 

@@ -128,6 +128,11 @@ pub(crate) fn check_shape(what: &'static str, expected: usize, found: usize) -> 
     if expected == found { Ok(()) } else { Err(Error::Shape { what, expected, found }) }
 }
 
+/// Refuses data without columns.
+pub(crate) fn check_columns(found: usize) -> Result<()> {
+    if found > 0 { Ok(()) } else { Err(Error::NoColumns) }
+}
+
 /// Refuses fewer rows than `needed`.
 pub(crate) fn check_rows(what: &'static str, needed: usize, found: usize) -> Result<()> {
     if found >= needed { Ok(()) } else { Err(Error::TooFewRows { what, needed, found }) }

@@ -6,7 +6,7 @@ use crate::error::{check_option, check_rows};
 use crate::{AutoencoderModel, Float, Result};
 
 /// Fits an autoencoder for each candidate width, and keeps the narrowest that does about as well
-/// as the best on held-out rows.
+/// as the best on held-out rows. Errors are in the caller's units, so larger columns count for more.
 ///
 /// ```
 /// use layerwise::{Autoencoder, WidthSearch, ndarray::{Array2, s}};

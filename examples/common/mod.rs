@@ -31,15 +31,15 @@ impl Images {
         )
     }
 
-    /// Ten rows of each digit: its rows number `draw`, `draw + 50` and so on.
+    /// Ten rows of each digit: its rows number `draw`, `draw + 50` and so on, or closer ones if it
+    /// has too few for that.
     pub fn few(&self, draw: usize) -> Self {
-        let rows_of =
-            |digit: usize| (0..self.x.nrows()).filter(move |&row| self.labels[row] == digit);
-        self.select(
-            &(0..10)
-                .flat_map(|digit| rows_of(digit).skip(draw).step_by(50).take(10))
-                .collect::<Vec<_>>(),
-        )
+        let ten_of = |digit: usize| {
+            let rows = (0..self.x.nrows()).filter(move |&row| self.labels[row] == digit);
+            let step = (rows.clone().count() / 10).min(50);
+            rows.skip(draw).step_by(step).take(10)
+        };
+        self.select(&(0..10).flat_map(ten_of).collect::<Vec<_>>())
     }
 
     /// The percentage of rows that `classifier` gets wrong.

@@ -48,6 +48,8 @@ impl Autoencoder {
     }
 
     /// Continues from `model`, shallow or deep, with its weights, scaling, activations and tying.
+    /// The defaults are this type's, at a quarter of the rate. For noise, wrap it in
+    /// [`Denoising`](crate::Denoising).
     pub fn resume(model: &AutoencoderModel) -> Self {
         let first = &model.layers[0];
         let fresh = Self::new(first.inputs(), first.outputs())

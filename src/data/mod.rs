@@ -1,6 +1,7 @@
 //! The caller's data: its number types, its chunks and its scaling.
 
 mod chunks;
+mod extents;
 mod joiner;
 mod ranges;
 mod rows;
@@ -16,6 +17,7 @@ pub(crate) use joiner::Joiner;
 pub(crate) use ranges::Ranges;
 pub(crate) use rows::{Rows, Selection};
 pub(crate) use scaler::{Findings, Scaler};
+pub(crate) use scaling::Check;
 pub use scaling::Scaling;
 pub(crate) use staging::Staging;
 pub(crate) use survey::Survey;

@@ -70,6 +70,15 @@ impl Scaler {
         Self { double, single, ..self.clone() }
     }
 
+    /// The same units, clipping only what `other` clips too.
+    pub fn widened_to(&self, other: &Self) -> Self {
+        let Affine { mut low, mut high, centre, spread, .. } = self.double.clone();
+        low.iter_mut().zip(&other.double.low).for_each(|(low, &other)| *low = low.min(other));
+        high.iter_mut().zip(&other.double.high).for_each(|(high, &other)| *high = high.max(other));
+        let Self { double, single, .. } = Self::new(low, high, centre, spread);
+        Self { double, single, ..self.clone() }
+    }
+
     pub fn columns(&self) -> usize {
         self.double.centre.len()
     }

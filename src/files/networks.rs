@@ -20,13 +20,13 @@ impl Stored for Stack {
     type Settings = PlainSettings;
 
     fn write(&self, file: &mut Writer) -> Self::Settings {
-        let network = NetworkSettings::write(file, &self.scaler, &self.layers, &self.history);
+        let network = NetworkSettings::write(file, &self.input, &self.layers, &self.history);
         PlainSettings { network }
     }
 
     fn read(settings: Self::Settings, file: &mut Reader<'_>) -> Result<Self, FileFault> {
         let Network { input, layers, history } = settings.network.read(file)?;
-        Ok(Self { scaler: input, layers, history })
+        Ok(Self { input, layers, history })
     }
 }
 
@@ -82,7 +82,7 @@ impl Stored for Classifier {
     type Settings = ClassifierSettings;
 
     fn write(&self, file: &mut Writer) -> Self::Settings {
-        let network = NetworkSettings::write(file, &self.scaler, &self.layers, &self.history);
+        let network = NetworkSettings::write(file, &self.input, &self.layers, &self.history);
         ClassifierSettings { network, classes: self.classes.clone() }
     }
 
@@ -95,7 +95,7 @@ impl Stored for Classifier {
         )?;
         require(classes.is_sorted_by(|a, b| a < b), "the classes are not in rising order")?;
         let Network { input, layers, history } = network;
-        Ok(Self { scaler: input, layers, classes, history })
+        Ok(Self { input, layers, classes, history })
     }
 }
 
@@ -135,7 +135,7 @@ impl Stored for OutlierModel {
         file.list("false_alarm_rate", self.rate.as_slice());
         // It follows from those two, and is stored for programs that do not know how.
         file.list("threshold", self.threshold().ok().as_slice());
-        let network = NetworkSettings::write(file, &self.scaler, &self.layers, &self.history);
+        let network = NetworkSettings::write(file, &self.input, &self.layers, &self.history);
         PlainSettings { network }
     }
 
@@ -155,7 +155,7 @@ impl Stored for OutlierModel {
             }
         };
         let Network { input, layers, history } = network;
-        let model = Self { scaler: input, layers, calibration, rate, history };
+        let model = Self { input, layers, calibration, rate, history };
         require(
             file.list("threshold")? == model.threshold().ok().as_slice(),
             "the threshold does not follow from the calibration scores and the rate",
@@ -171,7 +171,7 @@ impl Stored for ImputerModel {
     fn write(&self, file: &mut Writer) -> Self::Settings {
         file.list("range.low", &self.low);
         file.list("range.high", &self.high);
-        let network = NetworkSettings::write(file, &self.scaler, &self.layers, &self.history);
+        let network = NetworkSettings::write(file, &self.input, &self.layers, &self.history);
         PlainSettings { network }
     }
 
@@ -181,6 +181,6 @@ impl Stored for ImputerModel {
         require(network.input.allow_missing, "an imputer must allow missing cells")?;
         let (low, high) = read_bounds(file, "range", network.outputs())?;
         let Network { input, layers, history } = network;
-        Ok(Self { scaler: input, layers, low, high, history })
+        Ok(Self { input, layers, low, high, history })
     }
 }

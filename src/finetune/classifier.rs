@@ -15,7 +15,7 @@ use crate::{Float, History, Layer, Result, summary};
 /// NaN where missing cells were not allowed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Classifier {
-    pub(crate) scaler: Scaler,
+    pub(crate) input: Scaler,
     pub(crate) layers: Vec<Layer>,
     pub(crate) classes: Vec<usize>,
     pub(crate) history: Vec<History>,
@@ -66,7 +66,7 @@ impl Classifier {
     }
 
     fn pipeline(&self) -> Pipeline<'_> {
-        Pipeline::new(&self.scaler, &self.layers)
+        Pipeline::new(&self.input, &self.layers)
     }
 
     fn label(&self, labels: &mut [usize], scores: View<'_>, room: Room<'_>) {
@@ -85,6 +85,6 @@ fn probabilities<T: Float>(out: &mut [T], scores: View<'_>, room: Room<'_>) {
 impl fmt::Display for Classifier {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = format!("Classifier of {} classes,", self.classes.len());
-        summary::network(f, &name, &self.scaler, &self.layers, self.weight_count(), &self.history)
+        summary::network(f, &name, &self.input, &self.layers, self.weight_count(), &self.history)
     }
 }

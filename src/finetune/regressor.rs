@@ -21,13 +21,14 @@ pub struct Regressor {
 }
 
 impl Regressor {
-    /// A row of predictions for each row of `x`.
+    /// The predictions for the rows of `x`, `n × targets`, in the targets' units.
     pub fn predict<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Array2<T>> {
         self.pipeline()
             .table(x, self.output.columns(), &|out, y, _| self.output.restore(T::cells(out), y))
     }
 
-    /// Writes one row's predictions into `out`, [without allocating](crate#one-row-at-a-time).
+    /// Writes one row's predictions into `out`, one for each target,
+    /// [without allocating](crate#one-row-at-a-time).
     pub fn predict_row<T: Float>(&self, row: &[T], out: &mut [T]) -> Result<()> {
         self.pipeline().row(row, out, self.output.columns(), &|out, y, _| {
             self.output.restore(T::cells(out), y)
@@ -63,6 +64,7 @@ impl fmt::Display for Regressor {
             &self.layers,
             self.weight_count(),
             &self.history,
-        )
+        )?;
+        summary::columns(f, "clipped target", &self.output.findings.clipped)
     }
 }

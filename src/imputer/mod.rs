@@ -8,6 +8,7 @@ use ndarray::{Array1, ArrayRef2, ArrayView2, Zip};
 pub use self::model::ImputerModel;
 use crate::autoencoder::reconstruction::Output;
 use crate::data::{Ranges, Rows, Scaler, Table, with_view};
+use crate::error::check_columns;
 use crate::kernels::noise::{self, Draw};
 use crate::kernels::sums;
 use crate::network::{Architecture, Refills, check_widths};
@@ -69,20 +70,21 @@ impl Imputer {
     fn train(&self, x: Table<'_>) -> Result<ImputerModel> {
         let (rows, columns, training) = (x.rows(), x.columns(), &self.setup.training);
         let hidden = self.hidden.unwrap_or(columns.saturating_mul(4).min(rows).clamp(256, 2048));
+        check_columns(columns)?;
         check_widths(&[columns, hidden])?;
         let mut inputs = self.setup.prepare(Rows::Table(x), columns, None)?;
         let (low, high) = extremes(x);
         let ranges = model::scaled_ranges(&inputs.scaler, &low, &high);
-        let network = Network { output: Output::like(&inputs, Activation::Linear), ranges, hidden };
+        let trainer = Trainer { output: Output::like(&inputs, Activation::Linear), ranges, hidden };
 
         let is_small = (FEWEST_FOR_TRIALS..FEWEST_FOR_BOLD.max(10 * columns)).contains(&rows);
         let caution = if is_small && training.chooses_its_budget() {
-            network.best_caution(&mut inputs, training)?
+            trainer.best_caution(&mut inputs, training)?
         } else {
             BOLD
         };
-        let Trained { layers, history, .. } = network.train(&mut inputs, caution, training)?;
-        Ok(ImputerModel { scaler: inputs.scaler, layers, low, high, history: vec![history] })
+        let Trained { layers, history, .. } = trainer.train(&mut inputs, caution, training)?;
+        Ok(ImputerModel { input: inputs.scaler, layers, low, high, history: vec![history] })
     }
 }
 
@@ -107,15 +109,19 @@ const FEWEST_FOR_BOLD: usize = 4000;
 /// The most passes before a training step. Later ones change the guesses too little to matter.
 const TRAINING_REFILLS: usize = 4;
 
-struct Network {
+struct Trainer {
     output: Output,
     ranges: Ranges,
     hidden: usize,
 }
 
-impl Network {
+impl Trainer {
     fn best_caution(&self, inputs: &mut Inputs<'_>, training: &Training) -> Result<Caution> {
-        let trial = training.trial().hold_out(0.2);
+        let trial = if inputs.validation.is_some() {
+            training.trial()
+        } else {
+            training.trial().hold_out(0.2)
+        };
         let mut error = |caution: Caution| -> Result<Option<f64>> {
             Ok(self.train(inputs, caution, &trial)?.history.validation_errors.last().copied())
         };

@@ -16,7 +16,7 @@ pub(crate) const PASSES: usize = 6;
 /// Fills the missing cells of rows.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ImputerModel {
-    pub(crate) scaler: Scaler,
+    pub(crate) input: Scaler,
     pub(crate) layers: Vec<Layer>,
     /// Each column's lowest and highest training value.
     pub(crate) low: Vec<f64>,
@@ -31,8 +31,8 @@ impl ImputerModel {
     /// # Errors
     /// If `x` has the wrong width, or a cell is infinite or too large.
     pub fn impute<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Array2<T>> {
-        let ranges = scaled_ranges(&self.scaler, &self.low, &self.high);
-        let pipeline = Pipeline::new(&self.scaler, &self.layers)
+        let ranges = scaled_ranges(&self.input, &self.low, &self.high);
+        let pipeline = Pipeline::new(&self.input, &self.layers)
             .refills(Refills { count: PASSES - 1, ranges: &ranges });
         pipeline.table(x, self.low.len(), &|out, y, room| self.finish(T::cells(out), y, room.x))
     }
@@ -57,8 +57,8 @@ impl ImputerModel {
 
     /// Writes the rows of `x`, with the network's `outputs` in their gaps.
     fn fill<T: Float>(&self, out: &mut [T], outputs: View<'_>, x: ArrayView2<'_, T>) {
-        self.scaler.restore(T::cells(out), outputs);
-        let typical = &self.scaler.affine().centre;
+        self.input.restore(T::cells(out), outputs);
+        let typical = &self.input.affine().centre;
         for (guesses, row) in out.chunks_exact_mut(x.ncols()).zip(x.rows()) {
             let is_empty = row.iter().all(|cell| cell.is_nan());
             for (column, (guess, &cell)) in guesses.iter_mut().zip(row).enumerate() {
@@ -84,7 +84,7 @@ impl fmt::Display for ImputerModel {
         summary::network(
             f,
             "Imputer",
-            &self.scaler,
+            &self.input,
             &self.layers,
             weight_count(&self.layers),
             &self.history,

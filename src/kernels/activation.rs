@@ -47,7 +47,7 @@ impl Activation {
                 simd,
                 sums,
                 #[inline(always)]
-                |s| splat(simd, 0.0).max(s),
+                |s| math::relu(simd, s),
             ),
             Self::Linear => {}
         }

@@ -14,10 +14,23 @@ fn polynomial<S: Simd, const N: usize>(simd: S, x: Vector<S>, terms: [f32; N]) -
     sum
 }
 
+/// `limited`, or NaN where `x` is. On x86 a maximum returns a NaN on its right, and on Arm any.
+#[inline(always)]
+fn keeping_nan<S: Simd>(x: Vector<S>, limited: Vector<S>) -> Vector<S> {
+    let is_kept = cfg!(any(target_arch = "x86", target_arch = "x86_64", target_arch = "aarch64"));
+    if is_kept { limited } else { x.is_nan().select(x, limited) }
+}
+
 /// `x` limited to `±limit`. NaN stays NaN.
 #[inline(always)]
 fn limit<S: Simd>(simd: S, x: Vector<S>, limit: f32) -> Vector<S> {
-    splat(simd, limit).min(splat(simd, -limit).max(x))
+    keeping_nan::<S>(x, splat(simd, limit).min(splat(simd, -limit).max(x)))
+}
+
+/// `max(x, 0)`. NaN stays NaN.
+#[inline(always)]
+pub(super) fn relu<S: Simd>(simd: S, x: Vector<S>) -> Vector<S> {
+    keeping_nan::<S>(x, splat(simd, 0.0).max(x))
 }
 
 /// Within 6 ulp of the true value, and never outside ±1.

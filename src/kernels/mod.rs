@@ -33,4 +33,6 @@ pub(crate) use matrix::{Buffer, LINE, Matrix, View, ViewMut, padded};
 pub(crate) use operand::{Left, Right};
 pub(crate) use product::{Merge, multiply};
 pub use simd::instruction_set;
+#[cfg(feature = "pca")]
+pub(crate) use simd::level;
 pub(crate) use transpose::transpose;

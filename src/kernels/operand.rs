@@ -1,6 +1,6 @@
 //! The two sides of a product, and their conversion to the form that it reads fastest.
 
-use super::{Buffer, View, sums};
+use super::{Buffer, View};
 
 /// The left side: `rows × depth`, with any strides, because its cells are broadcast one by one.
 ///
@@ -61,16 +61,7 @@ impl<'a> Right<'a> {
     /// `view` in the form that suits `partner`, in `scratch` if that takes a copy.
     #[inline(always)]
     pub fn prepare(view: View<'a>, partner: &Left<'_>, scratch: &'a mut Buffer) -> Self {
-        if partner.paired {
-            return Self(pair_rows(view, true, scratch).expect("its partner was paired"));
-        }
-        // Distant rows defeat the prefetcher and the TLB; a copy pays if it is read many times.
-        if view.stride() > 256 && partner.rows >= 64 {
-            let mut packed = scratch.shaped(view.rows(), view.columns(), view.lanes());
-            sums::copy(packed.view_mut(), view);
-            return Self(packed.into_view());
-        }
-        Self(view)
+        Self(pair_rows(view, partner.paired, scratch).unwrap_or(view))
     }
 }
 

@@ -12,7 +12,7 @@ use super::update::Update;
 use super::{Ahead, LINE, Left, Right, ViewMut};
 
 /// Terms between two rounds of prefetching, with the widest vectors.
-const STRETCH: usize = 32;
+const STRETCH: usize = 64;
 
 /// The floats in a typical first-level cache.
 const L1_CELLS: usize = 8 << 10;
@@ -66,7 +66,7 @@ pub(crate) fn multiply(
         }
     };
     // A shallow product would ask in bursts, which is slower than leaving it to the processor.
-    let is_cold = cells > L1_CELLS && left.depth >= 2 * STRETCH;
+    let is_cold = cells > L1_CELLS && left.depth >= STRETCH;
     let product = Product {
         left,
         row_offsets: std::array::from_fn(|row| row * left.row_step),
@@ -225,7 +225,7 @@ impl Product<'_> {
                     let mut terms = end - depth;
                     if self.prefetches {
                         terms = terms.min(STRETCH * LINE / width);
-                        ahead.fetch((ROWS * VECTORS * width * terms).div_ceil(384).min(16));
+                        ahead.fetch((ROWS * VECTORS * width * terms).div_ceil(384).min(24));
                         while self.is_cold && fetched * left.depth < (depth + terms) * ROWS {
                             self.fetch_row(row + ROWS + fetched, column, VECTORS * width);
                             fetched += 1;

@@ -37,7 +37,7 @@ pub fn instruction_set() -> &'static str {
 thread_local!(pub(super) static FORCED: std::cell::Cell<Option<Level>> = const { std::cell::Cell::new(None) });
 
 #[inline]
-pub(super) fn level() -> Level {
+pub(crate) fn level() -> Level {
     #[cfg(test)]
     if let Some(level) = FORCED.get() {
         return level;

@@ -15,7 +15,7 @@ fn last_width(layers: &[Layer]) -> Option<usize> {
 
 impl Exported for Stack {
     fn build(&self, graph: &mut Graph) -> Result<()> {
-        let rows = graph.scaled_input(&self.scaler);
+        let rows = graph.scaled_input(&self.input);
         let codes = graph.layers(&self.layers, rows.scaled);
         graph.output("codes", codes, last_width(&self.layers));
         Ok(())
@@ -43,7 +43,7 @@ impl Exported for Classifier {
         check_option(fits, "a class label", highest as f64, "under 2⁶³ for ONNX")?;
         let classes: Vec<i64> = self.classes.iter().map(|&label| label as i64).collect();
 
-        let rows = graph.scaled_input(&self.scaler);
+        let rows = graph.scaled_input(&self.input);
         let mut scores = graph.layers(&self.layers, rows.scaled);
         if last_width(&self.layers) == Some(1) {
             // A single output is the second class's score, against 0 for the first.
@@ -71,9 +71,9 @@ impl Exported for Regressor {
 
 impl Exported for OutlierModel {
     fn build(&self, graph: &mut Graph) -> Result<()> {
-        let rows = graph.scaled_input(&self.scaler);
+        let rows = graph.scaled_input(&self.input);
         let outputs = graph.layers(&self.layers, rows.scaled);
-        let scores = graph.errors(&self.scaler, outputs, rows, Units::Scaled);
+        let scores = graph.errors(&self.input, outputs, rows, Units::Scaled);
         graph.output("scores", scores, None);
         if let Ok(threshold) = self.threshold() {
             let flags = graph.by_column("Greater", scores, &[threshold]);
@@ -85,9 +85,9 @@ impl Exported for OutlierModel {
 
 impl Exported for ImputerModel {
     fn build(&self, graph: &mut Graph) -> Result<()> {
-        let (rows, columns) = (graph.scaled_input(&self.scaler), self.scaler.columns());
+        let (rows, columns) = (graph.scaled_input(&self.input), self.input.columns());
         let missing = rows.missing.expect("an imputer allows missing cells");
-        let ranges = scaled_ranges(&self.scaler, &self.low, &self.high);
+        let ranges = scaled_ranges(&self.input, &self.low, &self.high);
         let [low, high] = ranges.from(0).map(|padded| &padded[..columns]);
 
         let layers = graph.dense(&self.layers);
@@ -97,14 +97,14 @@ impl Exported for ImputerModel {
             let refilled = graph.apply("Where", &[missing, guesses, rows.scaled]);
             outputs = graph.forward(&layers, refilled);
         }
-        let guesses = graph.restore(&self.scaler, outputs);
+        let guesses = graph.restore(&self.input, outputs);
 
         // A row with no value at all gets each column's typical one.
         let gaps = graph.cast(missing, Type::Double);
         let axes = graph.list(&[1_i64]);
         let gaps = graph.apply("ReduceSum", &[gaps, axes]);
         let is_empty = graph.by_column("Greater", gaps, &[columns as f64 - 1.0]);
-        let typical = graph.list(&self.scaler.affine().centre);
+        let typical = graph.list(&self.input.affine().centre);
         let guesses = graph.apply("Where", &[is_empty, typical, guesses]);
 
         let guesses = graph.clamp(guesses, &self.low, &self.high);

@@ -7,7 +7,7 @@ use crate::{Activation, Layer};
 
 /// A network's input.
 #[derive(Clone, Copy)]
-pub(super) struct Rows {
+pub(super) struct Input {
     /// In the caller's units, as `f64`.
     pub x: Value,
     /// As the first layer takes them.
@@ -25,14 +25,14 @@ pub(super) struct Dense {
 
 impl Graph {
     /// Declares the input, then clips and scales it.
-    pub fn scaled_input(&mut self, scaler: &Scaler) -> Rows {
+    pub fn scaled_input(&mut self, scaler: &Scaler) -> Input {
         let (x, affine) = (self.input(scaler.columns()), scaler.affine());
         let missing = scaler.allow_missing.then(|| self.apply("IsNaN", &[x]));
         let clipped = self.clamp(x, &affine.low, &affine.high);
         let centred = self.by_column("Sub", clipped, &affine.centre);
         let scaled = self.by_column("Mul", centred, &affine.factor);
         let scaled = self.zero_where(missing, scaled);
-        Rows { x, scaled: self.cast(scaled, Type::Float), missing }
+        Input { x, scaled: self.cast(scaled, Type::Float), missing }
     }
 
     pub fn dense(&mut self, layers: &[Layer]) -> Vec<Dense> {
@@ -69,7 +69,7 @@ impl Graph {
     }
 
     /// Each row's squared distance from a network's `outputs`, without its missing cells.
-    pub fn errors(&mut self, scaler: &Scaler, outputs: Value, rows: Rows, units: Units) -> Value {
+    pub fn errors(&mut self, scaler: &Scaler, outputs: Value, rows: Input, units: Units) -> Value {
         let stretched = self.stretch(scaler, outputs);
         let centred = self.by_column("Sub", rows.x, &scaler.affine().centre);
         let mut residuals = self.apply("Sub", &[stretched, centred]);

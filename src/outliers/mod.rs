@@ -8,7 +8,7 @@ use self::model::check_rate;
 pub use self::model::{Blame, OutlierModel};
 use crate::autoencoder::reconstruction::{Output, Reconstruction};
 use crate::data::{OwnedTable, Rows, Scaler, Selection, Table};
-use crate::error::check_rows;
+use crate::error::{check_columns, check_rows};
 use crate::kernels::View;
 use crate::network::{Pipeline, Room, check_widths};
 use crate::training::{Inputs, Order, Recipe, Setup, setup_options};
@@ -53,8 +53,8 @@ impl OutlierDetector {
         Self { hidden: Some(units), ..self }
     }
 
-    /// Keeps a copy of these normal rows, and sets the threshold on them. By default a random fifth
-    /// of the rows is kept out of training for that. For data that drifts, give the latest rows.
+    /// Keeps a copy of these normal rows, and sets the threshold on them. By default about a
+    /// fifth of the rows is kept out of training for that. For data that drifts, give the latest rows.
     pub fn calibration<T: Float>(self, x: &ArrayRef2<T>) -> Self {
         Self { calibration: Some(Table::of(x).to_owned()), ..self }
     }
@@ -73,6 +73,7 @@ impl OutlierDetector {
     fn train(&self, x: Table<'_>) -> Result<OutlierModel> {
         let (training, hidden) = (&self.setup.training, self.hidden.unwrap_or(128));
         self.rate.map_or(Ok(()), check_rate)?;
+        check_columns(x.columns())?;
         check_widths(&[x.columns(), hidden])?;
         check_rows("an outlier detector", 2, x.rows())?;
         let z_scores = Setup { scaling: Some(Scaling::Standard), ..self.setup.clone() };
@@ -101,15 +102,14 @@ impl OutlierDetector {
         let trained = job.train(&mut inputs, training)?;
         let (layers, history) = (trained.layers, vec![trained.history]);
         let model = OutlierModel {
-            scaler: inputs.scaler,
+            input: inputs.scaler,
             layers,
             calibration: Vec::new(),
             rate: self.rate,
             history,
         };
-        model.calibrated_on(
-            self.calibration.clone().unwrap_or_else(|| x.copy_rows(held_out)).table(),
-        )
+        let calibration = self.calibration.clone().unwrap_or_else(|| x.copy_rows(held_out));
+        model.calibrated_on(calibration.table(), inputs.threads)
     }
 
     /// A fifth of the rows; up to half if the rate needs more, and fewer if that is already plenty.

@@ -17,7 +17,7 @@ use crate::{Error, Float, History, Layer, Result, summary};
 /// NaN where missing cells were not allowed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct OutlierModel {
-    pub(crate) scaler: Scaler,
+    pub(crate) input: Scaler,
     pub(crate) layers: Vec<Layer>,
     /// The scores of the calibration rows, in rising order. There is at least one.
     pub(crate) calibration: Vec<f64>,
@@ -43,16 +43,14 @@ pub struct Blame<T> {
 impl OutlierModel {
     /// Each row's squared reconstruction error in scaled units. Higher is stranger.
     pub fn scores<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Array1<T>> {
-        self.pipeline().column(x, &|out, y, room| {
-            self.scaler.squared_errors(T::cells(out), y, room.x, Units::Scaled)
-        })
+        self.scores_on(x, usize::MAX)
     }
 
     /// The score of one row, [without allocating](crate#one-row-at-a-time).
     pub fn score_row<T: Float>(&self, row: &[T]) -> Result<T> {
         let mut score = [T::zero()];
         self.pipeline().row(row, &mut score, 1, &|out, y, room| {
-            self.scaler.squared_errors(T::cells(out), y, room.x, Units::Scaled)
+            self.input.squared_errors(T::cells(out), y, room.x, Units::Scaled)
         })?;
         Ok(score[0])
     }
@@ -76,11 +74,11 @@ impl OutlierModel {
     /// For each row, up to `columns` columns that add most to its score, the worst first. Missing
     /// cells are never blamed.
     pub fn blame<T: Float>(&self, x: &ArrayRef2<T>, columns: usize) -> Result<Vec<Vec<Blame<T>>>> {
-        let (pipeline, width) = (self.pipeline(), self.scaler.columns());
+        let (pipeline, width) = (self.pipeline(), self.input.columns());
         let expected: Array2<T> =
-            pipeline.table(x, width, &|out, y, _| self.scaler.restore(T::cells(out), y))?;
+            pipeline.table(x, width, &|out, y, _| self.input.restore(T::cells(out), y))?;
         let scores = pipeline.table(x, width, &|out, y, room| {
-            self.scaler.squared_errors(T::cells(out), y, room.x, Units::Scaled)
+            self.input.squared_errors(T::cells(out), y, room.x, Units::Scaled)
         })?;
         let of_row = |row: usize| {
             let cell = |column: usize| Blame {
@@ -130,7 +128,7 @@ impl OutlierModel {
     /// # Errors
     /// Also if `x` has no rows.
     pub fn recalibrate<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Self> {
-        self.clone().calibrated_on(Table::of(x))
+        self.clone().calibrated_on(Table::of(x), usize::MAX)
     }
 
     /// The autoencoder's two layers.
@@ -143,11 +141,19 @@ impl OutlierModel {
         &self.history
     }
 
-    pub(super) fn calibrated_on(self, x: Table<'_>) -> Result<Self> {
+    fn scores_on<T: Float>(&self, x: &ArrayRef2<T>, threads: usize) -> Result<Array1<T>> {
+        self.pipeline().threads(threads).column(x, &|out, y, room| {
+            self.input.squared_errors(T::cells(out), y, room.x, Units::Scaled)
+        })
+    }
+
+    pub(super) fn calibrated_on(self, x: Table<'_>, threads: usize) -> Result<Self> {
         check_rows("calibration", 1, x.rows())?;
         let mut calibration: Vec<f64> = match x {
-            Table::F32(x) => self.scores(&x)?.iter().map(|&score| score.into()).collect(),
-            Table::F64(x) => self.scores(&x)?.to_vec(),
+            Table::F32(x) => {
+                self.scores_on(&x, threads)?.iter().map(|&score| score.into()).collect()
+            }
+            Table::F64(x) => self.scores_on(&x, threads)?.to_vec(),
         };
         calibration.sort_by(f64::total_cmp);
         Ok(Self { calibration, ..self })
@@ -159,7 +165,7 @@ impl OutlierModel {
     }
 
     fn pipeline(&self) -> Pipeline<'_> {
-        Pipeline::new(&self.scaler, &self.layers)
+        Pipeline::new(&self.input, &self.layers)
     }
 }
 
@@ -172,7 +178,7 @@ impl fmt::Display for OutlierModel {
         summary::network(
             f,
             "Outlier detector",
-            &self.scaler,
+            &self.input,
             &self.layers,
             weight_count(&self.layers),
             &self.history,

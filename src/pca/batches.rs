@@ -3,8 +3,8 @@
 use std::ops::ControlFlow::{Break, Continue};
 
 use crate::data::{Joiner, Table, Visitor};
-use crate::error::check_shape;
-use crate::{Chunks, Error, Result};
+use crate::error::{check_columns, check_shape};
+use crate::{Chunks, Result};
 
 /// The widest chunks whose covariance is formed. Its size also bounds the rows that are held.
 pub const WIDEST_COVARIANCE: usize = 4096;
@@ -65,10 +65,8 @@ pub fn read_batches(chunks: &mut dyn Chunks, visit: &mut Visitor<'_>) -> Result<
     chunks.read(&mut |chunk| {
         let found = chunk.columns();
         check_shape("columns in every chunk", *columns.get_or_insert(found), found)?;
-        outcome = match found {
-            0 => Err(Error::NoColumns),
-            _ => joiner.push(chunk, batch_rows(found)..=usize::MAX, &mut visit),
-        };
+        outcome = check_columns(found)
+            .and_then(|()| joiner.push(chunk, batch_rows(found)..=usize::MAX, &mut visit));
         Ok(*outcome.as_ref().unwrap_or(&Break(())))
     })?;
     if outcome?.is_continue() { joiner.finish(&mut visit) } else { Ok(()) }

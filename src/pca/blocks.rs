@@ -1,12 +1,12 @@
 //! Walking over a table in blocks: in parallel, in any layout, and at full vector width.
 
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, f64x8};
+use fearless_simd::{dispatch, f64x8};
 use ndarray::{Array2, ArrayView2, Axis, CowArray, Ix2, s};
 
+use crate::kernels::{level, threads};
 use crate::{Float, Result};
 
 /// The most terms that one product sums, which bounds its rounding in `f32`.
@@ -33,20 +33,10 @@ pub fn fill_partials<S: Send>(
     visit: impl Fn(&mut S, Range<usize>) -> Result<()> + Sync,
 ) -> Result<()> {
     let used = (length / block).next_power_of_two().min(partials.len());
-    let mut outcomes: Vec<Result<()>> = (0..used).map(|_| Ok(())).collect();
-    let tasks = Mutex::new(partials.iter_mut().zip(even_parts(0..length, used)).zip(&mut outcomes));
-    let next_task = || tasks.lock().unwrap_or_else(PoisonError::into_inner).next();
-    let work = || {
-        while let Some(((partial, share), outcome)) = next_task() {
-            *outcome = blocks(share, block).try_for_each(|block| visit(partial, block));
-        }
-    };
-    // The calling thread works too: putting it to sleep would take as long as a small batch does.
-    rayon::in_place_scope(|scope| {
-        (1..used.min(rayon::current_num_threads())).for_each(|_| scope.spawn(|_| work()));
-        work();
-    });
-    outcomes.into_iter().collect()
+    let tasks = partials.iter_mut().zip(even_parts(0..length, used));
+    threads::try_for_each(used.min(rayon::current_num_threads()), tasks, |(partial, share)| {
+        blocks(share, block).try_for_each(|block| visit(partial, block))
+    })
 }
 
 /// Cuts a range into even blocks of at most `block`.
@@ -62,9 +52,9 @@ fn even_parts(range: Range<usize>, count: usize) -> impl Iterator<Item = Range<u
 }
 
 /// A block whose rows are slices: borrowed if they already are, copied otherwise.
-pub struct Rows<'a, T>(CowArray<'a, T, Ix2>);
+pub struct Block<'a, T>(CowArray<'a, T, Ix2>);
 
-impl<'a, T: Float> Rows<'a, T> {
+impl<'a, T: Float> Block<'a, T> {
     pub fn new(x: ArrayView2<'a, T>, rows: Range<usize>, columns: Range<usize>) -> Self {
         // Few enough columns at a time that their cache lines last from one row to the next.
         const STRIP: usize = 8;
@@ -139,5 +129,5 @@ pub fn store<S: Simd, T: Float>(vector: f64x8<S>, row: &mut [T], start: usize) {
 /// Runs plain loops with the widest vectors that the processor has. `work` must be inlined.
 #[inline(always)]
 pub fn vectorized<R>(work: impl FnOnce() -> R) -> R {
-    dispatch!(Level::new(), _simd => work())
+    dispatch!(level(), _simd => work())
 }

@@ -5,10 +5,10 @@ use ndarray::ArrayView2;
 
 use super::Pca;
 use super::algebra::{Real, Workspace, Workspaces, reciprocal, write_lower_square};
-use super::blocks::{BLOCK, Rows, fill_partials, partials, vectorized};
+use super::blocks::{BLOCK, Block, fill_partials, partials, vectorized};
+use super::columns::Summary;
 use super::eigen::{Eigen, dense_eigen};
 use super::frame::{Frame, Shift};
-use super::summary::Summary;
 use crate::Result;
 use crate::data::Table;
 
@@ -86,7 +86,7 @@ fn add_rows<T: Real>(
     x: ArrayView2<'_, T>,
 ) -> Result<()> {
     fill_partials(partials, x.nrows(), BLOCK, |partial, range| {
-        let rows = Rows::new(x, range.clone(), 0..x.ncols());
+        let rows = Block::new(x, range.clone(), 0..x.ncols());
         let summary = Summary::of(&rows, range.start)?;
         workspaces.with(x.ncols(), |Workspace { block, square }| {
             Shift::by_range(&summary).load(&rows, 0, block);

@@ -3,15 +3,16 @@
 use std::ops::Range;
 
 use faer::Mat;
-use fearless_simd::{Level, Simd, dispatch};
+use fearless_simd::{Simd, dispatch};
 use ndarray::ArrayView2;
 
 use super::Pca;
 use super::algebra::{Real, reciprocal};
 use super::batches::Source;
-use super::blocks::{BLOCK, Rows, fill_partials, partials, store, vector, vector_starts};
-use super::summary::Summary;
+use super::blocks::{BLOCK, Block, fill_partials, partials, store, vector, vector_starts};
+use super::columns::Summary;
 use crate::data::with_view;
+use crate::kernels::level;
 use crate::{Float, Result};
 
 /// Maps a cell to `(cell − origin − offset) · factor`.
@@ -31,20 +32,20 @@ impl Shift {
     /// Writes the shifted transpose, columns × rows, of a block that starts at `first_column`.
     pub fn load<T: Float, P: Real>(
         &self,
-        block: &Rows<'_, T>,
+        block: &Block<'_, T>,
         first_column: usize,
         into: &mut Mat<P>,
     ) {
         let (rows, columns) = block.dim();
         into.resize_with(columns, rows, |_, _| P::narrow(0.0));
-        dispatch!(Level::new(), simd => self.write(simd, block, first_column, into));
+        dispatch!(level(), simd => self.write(simd, block, first_column, into));
     }
 
     #[inline(always)]
     fn write<S: Simd, T: Float, P: Real>(
         &self,
         simd: S,
-        block: &Rows<'_, T>,
+        block: &Block<'_, T>,
         first_column: usize,
         into: &mut Mat<P>,
     ) {
@@ -70,7 +71,7 @@ impl Shift {
         columns: Range<usize>,
     ) -> Mat<P> {
         let mut tile = Mat::zeros(columns.len(), rows.len());
-        self.load(&Rows::new(x, rows, columns.clone()), columns.start, &mut tile);
+        self.load(&Block::new(x, rows, columns.clone()), columns.start, &mut tile);
         tile
     }
 }
@@ -125,7 +126,7 @@ impl Frame {
             fill_partials(&mut summaries, batch.rows(), block, |partial, rows| {
                 let start = rows.start;
                 let more =
-                    with_view!(batch, x => Summary::of(&Rows::new(x, rows, 0..columns), start))?;
+                    with_view!(batch, x => Summary::of(&Block::new(x, rows, 0..columns), start))?;
                 match partial {
                     Some(summary) => drop(summary.merge(&more)),
                     None => *partial = Some(more),

@@ -9,7 +9,7 @@ use super::Keep;
 use super::algebra::{
     Real, Workspace, Workspaces, add, narrowed, orthonormalize, write_lower_square,
 };
-use super::blocks::{BLOCK, Rows, fill_partials, partials};
+use super::blocks::{BLOCK, Block, fill_partials, partials};
 use super::eigen::{Eigen, dense_eigen};
 use super::frame::Frame;
 use super::iterative::add_transposed_product;
@@ -24,7 +24,7 @@ pub fn solve<P: Real>(table: Table<'_>, frame: &Frame, keep: Keep) -> Result<Eig
     fill_partials(&mut sums, columns, BLOCK, |sum, strip| {
         workspaces.with(rows, |Workspace { block, square }| {
             let start = strip.start;
-            with_view!(table, x => frame.shift.load(&Rows::new(x, 0..rows, strip), start, block));
+            with_view!(table, x => frame.shift.load(&Block::new(x, 0..rows, strip), start, block));
             write_lower_square(square.as_mut(), block.transpose());
             add(sum.get_or_insert_with(|| Mat::zeros(rows, rows)).as_mut(), square.as_ref());
         });

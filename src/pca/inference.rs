@@ -1,27 +1,23 @@
 //! Applying a model, in `f64`.
-//!
-//! The product here is not faer's, which picks its order of summation by shape: a row must give the
-//! same bits alone as in a batch.
 
 use std::fmt;
 use std::sync::OnceLock;
 
+use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, f64x8};
 use ndarray::ArrayView2;
 
 use super::PcaModel;
-use super::blocks::{LANES, Rows};
+use super::blocks::{Block, LANES};
+use super::product::{TILE_ROWS, Tile, Weights};
 use crate::data::{Cells, Table};
+use crate::kernels::level;
 use crate::kernels::memory::{self, Blocks};
 use crate::{Error, Float, Result};
 
-/// The sums that a product holds in registers: a vector for each of this many rows.
-const TILE_ROWS: usize = 6;
-
 /// What to compute.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Output {
+pub enum Wanted {
     Codes,
     Decoded,
     Reconstruction,
@@ -32,11 +28,11 @@ pub enum Output {
 /// `width` results for each row, row after row. The shapes must fit the model.
 pub fn run<T: Float>(
     model: &PcaModel,
-    output: Output,
+    wanted: Wanted,
     input: Table<'_>,
     width: usize,
 ) -> Result<Vec<T>> {
-    let job = Job::new(model, output);
+    let job = Job::new(model, wanted);
     let rows = ((1 << 15) / model.mean.len()).max(1).next_multiple_of(8 * TILE_ROWS);
     let blocks = Blocks { len: rows * width, fewest: 2, threads: usize::MAX };
     memory::fill(input.rows() * width, blocks, |number, result| {
@@ -63,7 +59,7 @@ impl fmt::Debug for Prepared {
 
 /// One use of a model. A half that the output does not need is absent.
 struct Job<'a> {
-    output: Output,
+    wanted: Wanted,
     mean: &'a [f64],
     components: usize,
     encoder: Option<&'a Weights>,
@@ -71,18 +67,18 @@ struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    fn new(model: &'a PcaModel, output: Output) -> Self {
+    fn new(model: &'a PcaModel, wanted: Wanted) -> Self {
         let (components, columns) = model.components.dim();
         let loading = |k: usize, j: usize| model.components[[k, j]];
         let scale = |k: usize, j: usize| model.code_scale[k] * model.scale[j];
         let encoder = || Weights::new(columns, components, |j, k| loading(k, j) / scale(k, j));
         let decoder = || Weights::new(components, columns, |k, j| loading(k, j) * scale(k, j));
         Self {
-            output,
+            wanted,
             mean: model.mean.as_slice().expect("the mean is contiguous"),
             components,
-            encoder: (output != Output::Decoded).then(|| model.prepared.0[0].get_or_init(encoder)),
-            decoder: (output != Output::Codes).then(|| model.prepared.0[1].get_or_init(decoder)),
+            encoder: (wanted != Wanted::Decoded).then(|| model.prepared.0[0].get_or_init(encoder)),
+            decoder: (wanted != Wanted::Codes).then(|| model.prepared.0[1].get_or_init(decoder)),
         }
     }
 
@@ -111,8 +107,9 @@ impl<'a> Job<'a> {
         result: &mut [T],
         width: usize,
     ) -> Result<()> {
-        let block = Rows::new(input, first_row..first_row + result.len() / width, 0..input.ncols());
-        let failure = dispatch!(Level::new(), simd => self.run_block(simd, &block, result, width));
+        let block =
+            Block::new(input, first_row..first_row + result.len() / width, 0..input.ncols());
+        let failure = dispatch!(level(), simd => self.run_block(simd, &block, result, width));
         failure.map_or(Ok(()), |row| Err(self.blame(block.row(row), first_row + row)))
     }
 
@@ -121,7 +118,7 @@ impl<'a> Job<'a> {
     fn run_block<S: Simd, T: Float>(
         &self,
         simd: S,
-        block: &Rows<'_, T>,
+        block: &Block<'_, T>,
         result: &mut [T],
         width: usize,
     ) -> Option<usize> {
@@ -145,13 +142,13 @@ impl<'a> Job<'a> {
             }
             for (row, result) in result.chunks_mut(width).enumerate() {
                 let (centred, decoded) = (centred.row(row), decoded.row(row));
-                match self.output {
-                    Output::Codes => convert(result, codes.row(row)),
-                    Output::Decoded | Output::Reconstruction => {
+                match self.wanted {
+                    Wanted::Codes => convert(result, codes.row(row)),
+                    Wanted::Decoded | Wanted::Reconstruction => {
                         combine(result, decoded, self.mean, |x, mean| x + mean);
                     }
-                    Output::Errors => result[0] = T::narrow(squared_distance(centred, decoded)),
-                    Output::ColumnErrors => {
+                    Wanted::Errors => result[0] = T::narrow(squared_distance(centred, decoded)),
+                    Wanted::ColumnErrors => {
                         combine(result, centred, decoded, |a, b| (a - b).powi(2))
                     }
                 }
@@ -169,7 +166,7 @@ impl<'a> Job<'a> {
         let size = |j: &usize| cells[*j].widen().abs();
         let largest = || (0..cells.len()).max_by(|a, b| size(a).total_cmp(&size(b)));
         let column = cells.iter().position(|cell| !cell.is_finite()).or_else(largest).unwrap_or(0);
-        let what = if self.output == Output::Decoded { "the codes" } else { "the data" };
+        let what = if self.wanted == Wanted::Decoded { "the codes" } else { "the data" };
         Error::bad_cell(what, cells[column].widen(), row, column)
     }
 }
@@ -197,64 +194,4 @@ fn squared_distance(a: &[f64], b: &[f64]) -> f64 {
         }
     }
     sums.iter().sum()
-}
-
-/// [`TILE_ROWS`] rows, each padded with zeros to whole vectors.
-struct Tile {
-    cells: Vec<f64>,
-    width: usize,
-}
-
-impl Tile {
-    fn new(width: usize) -> Self {
-        let width = width.next_multiple_of(LANES);
-        Self { cells: vec![0.0; TILE_ROWS * width], width }
-    }
-
-    #[inline(always)]
-    fn row(&self, row: usize) -> &[f64] {
-        &self.cells[row * self.width..][..self.width]
-    }
-
-    #[inline(always)]
-    fn row_mut(&mut self, row: usize) -> &mut [f64] {
-        &mut self.cells[row * self.width..][..self.width]
-    }
-}
-
-/// An inputs × outputs matrix, in panels of [`LANES`] outputs.
-#[derive(Clone)]
-struct Weights {
-    panels: Vec<[f64; LANES]>,
-    inputs: usize,
-}
-
-impl Weights {
-    fn new(inputs: usize, outputs: usize, weight: impl Fn(usize, usize) -> f64) -> Self {
-        let mut panels = vec![[0.0; LANES]; inputs * outputs.div_ceil(LANES)];
-        for output in 0..outputs {
-            let panel = &mut panels[output / LANES * inputs..][..inputs];
-            for (input, weights) in panel.iter_mut().enumerate() {
-                weights[output % LANES] = weight(input, output);
-            }
-        }
-        Self { panels, inputs }
-    }
-
-    #[inline(always)]
-    fn multiply<S: Simd>(&self, simd: S, input: &Tile, output: &mut Tile) {
-        for (index, panel) in self.panels.chunks_exact(self.inputs).enumerate() {
-            let rows: [&[f64]; TILE_ROWS] = std::array::from_fn(|r| &input.row(r)[..panel.len()]);
-            let mut sums = [f64x8::splat(simd, 0.0); TILE_ROWS];
-            for (i, weights) in panel.iter().enumerate() {
-                let weights = f64x8::from_slice(simd, weights);
-                for row in 0..TILE_ROWS {
-                    sums[row] = f64x8::splat(simd, rows[row][i]).mul_add(weights, sums[row]);
-                }
-            }
-            for (row, sum) in sums.into_iter().enumerate() {
-                sum.store_slice(&mut output.row_mut(row)[index * LANES..][..LANES]);
-            }
-        }
-    }
 }

@@ -8,6 +8,7 @@
 mod algebra;
 mod batches;
 mod blocks;
+mod columns;
 mod covariance;
 mod eigen;
 mod frame;
@@ -16,8 +17,8 @@ mod inference;
 mod iterative;
 mod lanczos;
 mod model;
+mod product;
 mod solve;
-mod summary;
 
 use ndarray::ArrayRef2;
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use ndarray::{Array1, Array2, ArrayRef2, ArrayView1, ArrayView2, Axis};
 
-use super::inference::{self, Output, Prepared};
+use super::inference::{self, Prepared, Wanted};
 use crate::error::check_shape;
 use crate::{Float, Result};
 
@@ -66,40 +66,40 @@ impl PcaModel {
 
     /// Compresses rows × d to codes, rows × k.
     pub fn encode<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Array2<T>> {
-        self.apply(x, Output::Codes)
+        self.apply(x, Wanted::Codes)
     }
 
     /// Expands codes, rows × k, to rows × d in the data's units.
     pub fn decode<T: Float>(&self, codes: &ArrayRef2<T>) -> Result<Array2<T>> {
-        self.apply(codes, Output::Decoded)
+        self.apply(codes, Wanted::Decoded)
     }
 
     /// Encodes and decodes rows × d.
     pub fn reconstruct<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Array2<T>> {
-        self.apply(x, Output::Reconstruction)
+        self.apply(x, Wanted::Reconstruction)
     }
 
     /// Each row's squared distance from its reconstruction, in the data's units.
     pub fn errors<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Array1<T>> {
-        Ok(self.apply(x, Output::Errors)?.remove_axis(Axis(1)))
+        Ok(self.apply(x, Wanted::Errors)?.remove_axis(Axis(1)))
     }
 
     /// Each cell's squared error, rows × d. A row of these sums to its entry in
     /// [`errors`](Self::errors).
     pub fn column_errors<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Array2<T>> {
-        self.apply(x, Output::ColumnErrors)
+        self.apply(x, Wanted::ColumnErrors)
     }
 
-    fn apply<T: Float>(&self, input: &ArrayRef2<T>, output: Output) -> Result<Array2<T>> {
+    fn apply<T: Float>(&self, input: &ArrayRef2<T>, wanted: Wanted) -> Result<Array2<T>> {
         let (components, columns) = self.components.dim();
-        let (what, input_width, output_width) = match output {
-            Output::Codes => ("columns", columns, components),
-            Output::Decoded => ("columns of codes", components, columns),
-            Output::Reconstruction | Output::ColumnErrors => ("columns", columns, columns),
-            Output::Errors => ("columns", columns, 1),
+        let (what, input_width, output_width) = match wanted {
+            Wanted::Codes => ("columns", columns, components),
+            Wanted::Decoded => ("columns of codes", components, columns),
+            Wanted::Reconstruction | Wanted::ColumnErrors => ("columns", columns, columns),
+            Wanted::Errors => ("columns", columns, 1),
         };
         check_shape(what, input_width, input.ncols())?;
-        let results = inference::run(self, output, T::table(input.view()), output_width)?;
+        let results = inference::run(self, wanted, T::table(input.view()), output_width)?;
         Ok(Array2::from_shape_vec((input.nrows(), output_width), results)
             .expect("every row has its results"))
     }

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use ndarray::Array2;
 
 use crate::autoencoder::reconstruction::{Output, Reconstruction};
-use crate::data::{Rows, Scaler, Survey, Table, Visitor};
+use crate::data::{Rows, Scaler, Table, Visitor};
 use crate::network::Pipeline;
 use crate::training::{Inputs, Recipe, Trained};
 use crate::{Activation, Chunks, History, Layer, Noise, Result, Stage, Stop, Training};
@@ -40,39 +40,37 @@ impl Pretrained {
     ) -> Result<Self> {
         let mut done = Self::default();
         done.add(inputs, &lessons[0], output)?;
-        let mut codes: Option<Array2<f32>> = None;
+        let mut held: Option<Array2<f32>> = None;
         for lesson in &lessons[1..] {
             let (encoders, threads) = (done.encoders.clone(), lesson.training.thread_limit());
-            let mixed = lesson.training.is_mixed();
-            let last = &encoders[encoders.len() - 1];
-            let so_far = Pipeline::new(&inputs.scaler, &encoders).threads(threads).mixed(mixed);
+            let pipeline = |scaler, layers| {
+                Pipeline::new(scaler, layers).threads(threads).mixed(lesson.training.is_mixed())
+            };
+            let (so_far, last) =
+                (pipeline(&inputs.scaler, &encoders), &encoders[encoders.len() - 1..]);
             let validation: Option<Array2<f32>> =
                 inputs.validation.map(|x| so_far.encode(x)).transpose()?;
 
-            let mut encoded;
-            let mut rows = if let Rows::Table(x) = inputs.rows {
-                let unscaled = Scaler::identity(last.inputs());
-                let one_more = Pipeline::new(&unscaled, std::slice::from_ref(last))
-                    .threads(threads)
-                    .mixed(mixed);
-                let next = match codes.take() {
-                    Some(codes) => one_more.encode(Table::of(&codes))?,
-                    None => so_far.encode(x)?,
-                };
-                Rows::Table(Table::F32(codes.insert(next).view()))
-            } else {
-                encoded = Encoded {
-                    rows: &mut inputs.rows,
+            // The codes of rows in memory are held, each layer's being made from the one's before.
+            let (unscaled, mut streamed) = (Scaler::identity(last[0].inputs()), None);
+            let rows = match (&mut inputs.rows, held.take()) {
+                (_, Some(earlier)) => Rows::Table(Table::of(
+                    held.insert(pipeline(&unscaled, last).encode(Table::of(&earlier))?),
+                )),
+                (Rows::Table(x), None) => Rows::Table(Table::of(held.insert(so_far.encode(*x)?))),
+                (rows, None) => Rows::Chunks(streamed.insert(Encoded {
+                    rows,
                     columns: inputs.scaler.columns(),
                     pipeline: so_far,
-                };
-                Rows::Chunks(&mut encoded)
+                })),
             };
-            let scaler = Scaler::identity(last.outputs());
-            let survey = Survey::take(&mut rows, &scaler, "a layer's outputs", threads)?;
-            let validation = validation.as_ref().map(|codes| Table::of(codes));
-            let mut codes = Inputs { rows, scaler, survey, validation, threads };
-            let output = output.map(|_| Output::like(&codes, last.activation()));
+            let mut codes = Inputs::unscaled(
+                rows,
+                so_far.outputs(),
+                validation.as_ref().map(|codes| Table::of(codes)),
+                threads,
+            )?;
+            let output = output.map(|_| Output::like(&codes, last[0].activation()));
             done.add(&mut codes, lesson, output.as_ref())?;
         }
         Ok(done)

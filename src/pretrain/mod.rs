@@ -53,7 +53,8 @@ impl Pretrainer {
         Self { widths: widths.to_vec(), activation: None, all_layers, by_layer, start: None, setup }
     }
 
-    /// Continues from `stack`'s weights, with its scaling and activations.
+    /// Continues from `stack`'s weights, with its scaling and activations. A stack does not
+    /// record its noise and tying, so set those again.
     pub fn resume(stack: &Stack) -> Self {
         Self { start: Some(stack.clone()), ..Self::new(&widths(&stack.layers)) }
     }
@@ -112,8 +113,8 @@ impl Pretrainer {
         self.train(Rows::Chunks(&mut chunks), &Training::new())
     }
 
-    /// The stack that [`fit`](Self::fit) starts from: scaled for `x`, with random weights. Fine-tune
-    /// it as the control, to see what pre-training gains.
+    /// The stack that [`fit`](Self::fit) starts from: scaled for `x`, with random weights unless
+    /// it is resumed. Fine-tune it as the control, to see what pre-training gains.
     ///
     /// # Errors
     /// As for `fit`.
@@ -123,13 +124,13 @@ impl Pretrainer {
 
     fn train(&self, rows: Rows<'_>, overrides: &Training) -> Result<Stack> {
         self.check()?;
-        let earlier = self.start.as_ref().map(|stack| &stack.scaler);
+        let earlier = self.start.as_ref().map(|stack| &stack.input);
         self.setup.keep_scaling(earlier)?;
         let mut inputs = self.setup.prepare(rows.reborrow(), self.widths[0], earlier)?;
         let lesson = |layer: usize| self.lesson(layer, inputs.survey.rows, overrides);
         let lessons: Vec<Lesson> = (1..self.widths.len()).map(lesson).collect();
         let Pretrained { encoders, history, .. } = Pretrained::train(&mut inputs, &lessons, None)?;
-        Ok(Stack { scaler: inputs.scaler, layers: encoders, history })
+        Ok(Stack { input: inputs.scaler, layers: encoders, history })
     }
 
     fn check(&self) -> Result<()> {

@@ -15,7 +15,7 @@ use crate::{Float, History, Layer, Result, summary};
 /// NaN where missing cells were not allowed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stack {
-    pub(crate) scaler: Scaler,
+    pub(crate) input: Scaler,
     pub(crate) layers: Vec<Layer>,
     pub(crate) history: Vec<History>,
 }
@@ -28,18 +28,18 @@ impl Stack {
     pub fn from_layers(layers: &[Layer]) -> Result<Self> {
         check_chain(layers)?;
         Ok(Self {
-            scaler: Scaler::identity(layers[0].inputs()),
+            input: Scaler::identity(layers[0].inputs()),
             layers: layers.to_vec(),
             history: Vec::new(),
         })
     }
 
-    /// The last layer's outputs for each row of `x`.
+    /// The last layer's outputs for the rows of `x`: `n ×` the last width.
     pub fn encode<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Array2<T>> {
         self.encode_to(self.layers.len(), x)
     }
 
-    /// The outputs of the first `depth` layers. Depth 0 gives the scaled rows.
+    /// The outputs of the first `depth` layers, `n ×` that layer's width. Depth 0 gives the scaled rows.
     ///
     /// # Errors
     /// Also if the stack has fewer layers than `depth`.
@@ -50,12 +50,13 @@ impl Stack {
             depth as f64,
             "at most the number of layers",
         )?;
-        Pipeline::new(&self.scaler, &self.layers[..depth]).encode(Table::of(x))
+        Pipeline::new(&self.input, &self.layers[..depth]).encode(Table::of(x))
     }
 
-    /// Writes one row's features into `code`, [without allocating](crate#one-row-at-a-time).
+    /// Writes one row's features into `code`, which is as long as the last width,
+    /// [without allocating](crate#one-row-at-a-time).
     pub fn encode_row<T: Float>(&self, row: &[T], code: &mut [T]) -> Result<()> {
-        Pipeline::new(&self.scaler, &self.layers).encode_row(row, code)
+        Pipeline::new(&self.input, &self.layers).encode_row(row, code)
     }
 
     /// The layers, from the input up.
@@ -76,6 +77,6 @@ impl Stack {
 
 impl fmt::Display for Stack {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        summary::network(f, "Stack", &self.scaler, &self.layers, self.weight_count(), &self.history)
+        summary::network(f, "Stack", &self.input, &self.layers, self.weight_count(), &self.history)
     }
 }

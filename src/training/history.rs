@@ -55,7 +55,8 @@ pub enum Stop {
 ///
 /// An error is the mean over rows of `Σᵢ (outputᵢ − targetᵢ)²` in scaled units, or of the
 /// cross-entropy for a classifier. Penalties are not included. Training errors are taken while the
-/// weights change, with any noise and dropout.
+/// weights change, with any noise and dropout. Validation errors of autoencoders have the noise
+/// too, the same in every epoch.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct History {

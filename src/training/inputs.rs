@@ -1,7 +1,7 @@
 //! What every trainer does before it trains: check the options and the rows, and fit the scaling.
 
 use super::Training;
-use crate::data::{OwnedTable, Rows, Scaler, Survey, Table};
+use crate::data::{Check, OwnedTable, Rows, Scaler, Survey, Table};
 use crate::{Error, Result, Scaling};
 
 const WHAT: &str = "the training data";
@@ -66,6 +66,20 @@ pub(crate) struct Inputs<'a> {
     pub threads: usize,
 }
 
+impl<'a> Inputs<'a> {
+    /// A layer's outputs, which the next layer takes as they are.
+    pub fn unscaled(
+        mut rows: Rows<'a>,
+        columns: usize,
+        validation: Option<Table<'a>>,
+        threads: usize,
+    ) -> Result<Self> {
+        let scaler = Scaler::identity(columns);
+        let survey = Survey::take(&mut rows, &scaler, "a layer's outputs", threads)?;
+        Ok(Self { rows, scaler, survey, validation, threads })
+    }
+}
+
 impl Setup {
     /// Checks the options of a stage that has some of its `own`.
     pub fn check(&self, own: &Training) -> Result<()> {
@@ -105,13 +119,10 @@ impl Setup {
                 let survey = Survey::take(&mut rows, &scaler, WHAT, threads)?;
                 (scaler, survey)
             }
-            _ => self.scaling.unwrap_or_default().fit(
-                &mut rows,
-                columns,
-                allow_missing,
-                WHAT,
-                threads,
-            )?,
+            _ => {
+                let check = Check { allow_missing, what: WHAT, threads };
+                self.scaling.unwrap_or_default().fit(&mut rows, columns, check)?
+            }
         };
         let validation = self.validation.as_ref().map(OwnedTable::table);
         if let Some(validation) = validation {

@@ -67,8 +67,8 @@ impl Training {
     }
 
     /// Runs exactly this many epochs in each stage, unless [`patience`](Self::patience) or a
-    /// callback stops it. By default the budget follows the size of the data and of the network,
-    /// and is cut short on a plateau.
+    /// callback stops it. By default the budget follows the number of rows, and a single
+    /// autoencoder's is cut short on a plateau.
     pub fn epochs(self, epochs: usize) -> Self {
         Self { epochs: Some(epochs), ..self }
     }
@@ -114,7 +114,8 @@ impl Training {
     }
 
     /// Stops a stage once this many epochs in a row have not lowered the validation error, or the
-    /// training error if there are no validation rows.
+    /// training error if there are no validation rows. The schedule still spans all
+    /// [`epochs`](Self::epochs), so with very many of those choose [`Schedule::Constant`].
     pub fn patience(self, epochs: usize) -> Self {
         Self { patience: Some(epochs), ..self }
     }

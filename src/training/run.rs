@@ -174,7 +174,7 @@ impl Pace {
 struct Feed {
     total: usize,
     hold_out: Option<f64>,
-    /// The same in every stage, so that no stage is validated on rows that another trained on.
+    /// The same in every stage, so that all stages hold out the same rows of a window.
     key: Key,
     joiner: Joiner,
     /// The order of the window that was read last, and that window's first row.

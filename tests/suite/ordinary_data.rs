@@ -239,3 +239,41 @@ fn missing_cells_are_accepted_when_asked_for() -> Result<()> {
     assert!(accuracy(&classifier.predict(&x)?, &labels(&clean, 2)) > 0.9);
     Ok(())
 }
+
+#[test]
+fn rare_large_targets_are_learned_and_a_stray_one_is_not() -> Result<()> {
+    let mut x = normal(1500, 3, 1);
+    x.column_mut(2).indexed_iter_mut().for_each(|(row, flag)| *flag = f64::from(row % 50 == 0));
+    let clean = (0.3 * &x.column(0) + 100.0 * &x.column(2)).insert_axis(Axis(1));
+    let mut targets = clean.clone();
+    targets[[7, 0]] = 1e9;
+    let regressor = FineTuner::new(&Pretrainer::new(&[3, 16]).fit(&x)?).regress(&x, &targets)?;
+    assert!(regressor.to_string().contains("clipped target columns: 0"));
+    let worst = |model: &Regressor, wanted: &Array2<f64>| {
+        (model.predict(&x).unwrap() - wanted)
+            .abs()
+            .iter()
+            .step_by(10)
+            .fold(0.0, |a: f64, &b| a.max(b))
+    };
+    assert!(worst(&regressor, &clean) < 5.0);
+
+    let drifted = 2.0 * clean;
+    assert!(
+        worst(&FineTuner::resume_regressor(&regressor).regress(&x, &drifted)?, &drifted) < 20.0
+    );
+    let rescaled = FineTuner::resume_regressor(&regressor).scaling(Scaling::Standard);
+    assert!(matches!(rescaled.regress(&x, &drifted), Err(Error::Conflict(_))));
+    Ok(())
+}
+
+#[test]
+fn the_largest_float_is_an_outlier_and_has_a_z_score() -> Result<()> {
+    let mut x = surface(1000, 8, 1).mapv(|cell| cell as f32);
+    x[[17, 2]] = f32::MAX;
+    let flags = OutlierDetector::new().fit(&x)?.flags(&x)?;
+    assert!(flags[17] && flags.iter().filter(|&&flag| flag).count() < 40);
+    let stack = Pretrainer::new(&[8, 2]).scaling(Scaling::Standard).untrained(&x)?;
+    assert!((stack.encode_to(0, &x)?[[17, 2]] - 999_f32.sqrt()).abs() < 0.01);
+    Ok(())
+}

@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, f64x8};
+use fearless_simd::{dispatch, f64x8};
 
-use super::blocks::{Rows, store, vector, vector_starts};
+use super::blocks::{Block, store, vector, vector_starts};
+use crate::kernels::level;
 use crate::{Error, Float, Result};
 
 /// Beyond this, a block's sum could overflow.
@@ -29,10 +30,10 @@ pub struct Summary {
 
 impl Summary {
     /// Summarises a block of at least one row, and refuses its first bad cell.
-    pub fn of<T: Float>(block: &Rows<'_, T>, first_row: usize) -> Result<Self> {
+    pub fn of<T: Float>(block: &Block<'_, T>, first_row: usize) -> Result<Self> {
         let (rows, _) = block.dim();
         let origin: Vec<f64> = block.row(0).iter().map(|cell| cell.widen()).collect();
-        let [mut offset, low, high] = dispatch!(Level::new(), simd => scan(simd, block, &origin));
+        let [mut offset, low, high] = dispatch!(level(), simd => scan(simd, block, &origin));
         offset.iter_mut().for_each(|sum| *sum /= rows as f64);
 
         let usable = |value: &f64| value.abs() <= LARGEST_CELL;
@@ -81,7 +82,7 @@ impl Summary {
 
 /// Each column's sum of distances from row 0, its lowest cell and its highest. NaN spoils the sum.
 #[inline(always)]
-fn scan<S: Simd, T: Float>(simd: S, block: &Rows<'_, T>, origin: &[f64]) -> [Vec<f64>; 3] {
+fn scan<S: Simd, T: Float>(simd: S, block: &Block<'_, T>, origin: &[f64]) -> [Vec<f64>; 3] {
     let (rows, columns) = block.dim();
     let mut running = Vec::with_capacity(vector_starts(columns).count());
     for at in vector_starts(columns) {
