@@ -4,10 +4,10 @@ use std::ops::ControlFlow;
 
 use ndarray::{Array2, s};
 
-use super::table::Sealed;
 use super::{Rows, Table, with_view};
 use crate::Result;
 use crate::error::check_shape;
+use crate::kernels::Number;
 use crate::kernels::noise::Key;
 
 /// Rows that medians and percentiles are estimated from.

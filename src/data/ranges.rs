@@ -16,7 +16,7 @@ impl Ranges {
     }
 
     /// Padded rows of the lowest and of the highest values, from `first_column` on.
-    pub fn from(&self, first_column: usize) -> [&[f32]; 2] {
+    pub fn starting_at(&self, first_column: usize) -> [&[f32]; 2] {
         self.0.each_ref().map(|values| &values[first_column..])
     }
 }

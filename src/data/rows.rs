@@ -2,9 +2,9 @@
 
 use std::ops::ControlFlow;
 
-use super::table::Sealed;
 use super::{Chunks, Joiner, Table, Visitor, with_view};
 use crate::error::check_shape;
+use crate::kernels::Number;
 use crate::{Error, Result};
 
 /// How much of a chunked source is held, and shuffled, at a time.

@@ -87,7 +87,8 @@ impl Scaler {
         &self.double
     }
 
-    /// Fills `out` with the picked rows of `x`, scaled, from `first_column` on. NaN stays NaN.
+    /// Fills `out` with the picked rows of `x`, scaled, from `first_column` on. A cell that is not
+    /// finite becomes NaN.
     pub fn gather(&self, out: ViewMut<'_>, x: Table<'_>, rows: Pick<'_>, first_column: usize) {
         match (x, &self.single) {
             (Table::F32(x), Some(single)) => single.gather(out, x, rows, first_column),

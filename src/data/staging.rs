@@ -8,9 +8,9 @@ use std::convert::Infallible;
 use ndarray::ArrayView2;
 
 use super::{Float, Table, with_view};
-use crate::kernels::{affine, memory, threads};
+use crate::kernels::{copy_rows, memory, threads};
 
-/// The sweeps of one epoch. Fewer would take more memory, and more would take longer.
+/// About the sweeps of one epoch. Fewer would take more memory, and more would take longer.
 const SWEEPS: usize = 4;
 
 /// Room for some rows of a table, in row-major order.
@@ -22,11 +22,13 @@ pub(crate) struct Staging {
 }
 
 impl Staging {
-    /// How many rows of `x` to copy at a time, or `None` if they are best read where they are.
-    pub fn rows_for(x: Table<'_>) -> Option<usize> {
+    /// How many rows of `x` to copy at a time, in whole batches, or `None` if they are read where
+    /// they are: because that is quick, or a batch alone would be too large a part of them.
+    pub fn rows_for(x: Table<'_>, batch: usize) -> Option<usize> {
         let [down, across] =
             with_view!(x, x => [0, 1].map(|axis| x.strides()[axis].unsigned_abs()));
-        (x.columns() > 1 && across > down.max(1)).then(|| x.rows().div_ceil(SWEEPS))
+        let share = x.rows().div_ceil(SWEEPS);
+        (x.columns() > 1 && across > down.max(1) && batch <= share).then(|| share / batch * batch)
     }
 
     /// A copy of some distinct `rows` of `x`, and the place of each in it.
@@ -75,7 +77,7 @@ fn copy<'a, T: Float>(
     }
     let tasks = room[..len].chunks_mut(TASK_ROWS * width).zip(rows.chunks(TASK_ROWS));
     let Ok(()) = threads::try_for_each(threads.min(len >> 16), tasks, |(out, rows)| {
-        affine::copy_rows(out, x, rows);
+        copy_rows(out, x, rows);
         Ok::<(), Infallible>(())
     });
     ArrayView2::from_shape((rows.len(), width), &room[..len]).expect("the room has that size")

@@ -5,8 +5,7 @@ use std::ops::Range;
 
 use ndarray::{ArcArray2, Array2, ArrayBase, ArrayRef2, ArrayView2, Axis, Ix2, NdFloat, ViewRepr};
 
-use crate::kernels::memory::Plain;
-use crate::kernels::{View, restore};
+use crate::kernels::{Number, View, restore};
 
 /// The number types that data can have: `f32` and `f64`.
 pub trait Float: NdFloat + Sealed {}
@@ -14,11 +13,9 @@ impl Float for f32 {}
 impl Float for f64 {}
 
 /// The private half of [`Float`].
-pub trait Sealed: Plain {
+pub trait Sealed: Number {
     fn table(view: ArrayView2<'_, Self>) -> Table<'_>;
     fn cells(cells: &mut [Self]) -> Cells<'_>;
-    fn widen(self) -> f64;
-    fn narrow(value: f64) -> Self;
 }
 
 macro_rules! seal {
@@ -29,14 +26,6 @@ macro_rules! seal {
             }
             fn cells(cells: &mut [Self]) -> Cells<'_> {
                 Cells::$variant(cells)
-            }
-            #[inline(always)]
-            fn widen(self) -> f64 {
-                self.into()
-            }
-            #[inline(always)]
-            fn narrow(value: f64) -> Self {
-                value as Self
             }
         }
     };

@@ -3,10 +3,10 @@
 use fearless_simd::Simd;
 use ndarray::{ArrayView2, Axis};
 
-use super::runs::{GROUP, group_for, groups, run, runs};
+use super::Number;
+use super::runs::{GROUP, group_for, groups, read_run, runs};
 use super::simd::{has_fused_multiply_add, vectorized};
 use super::{LINE, View, ViewMut, transpose};
-use crate::data::Float;
 
 /// For each column: `scaled = (clamp(x, low, high) − centre) × factor`, and back again,
 /// `x = scaled × spread + centre`. `P` is the type that this is computed in.
@@ -37,10 +37,10 @@ impl Pick<'_> {
     }
 }
 
-impl<P: Float> Affine<P> {
+impl<P: Number> Affine<P> {
     /// Fills `out` with the picked rows of `x`, scaled, from `first_column` on. A cell that is not
     /// finite becomes NaN.
-    pub fn gather<T: Float>(
+    pub fn gather<T: Number>(
         &self,
         out: ViewMut<'_>,
         x: ArrayView2<'_, T>,
@@ -58,7 +58,7 @@ impl<P: Float> Affine<P> {
 
     /// Scales a strip of contiguous columns at a time, and transposes it.
     #[inline(always)]
-    fn gather_columns<S: Simd, T: Float>(
+    fn gather_columns<S: Simd, T: Number>(
         &self,
         simd: S,
         mut out: ViewMut<'_>,
@@ -84,7 +84,7 @@ impl<P: Float> Affine<P> {
     }
 
     #[inline(always)]
-    fn gather_runs<S: Simd, T: Float, const N: usize>(
+    fn gather_runs<S: Simd, T: Number, const N: usize>(
         &self,
         simd: S,
         mut out: ViewMut<'_>,
@@ -107,8 +107,9 @@ impl<P: Float> Affine<P> {
                 *start = x.as_ptr().wrapping_offset(offset);
             }
             for column in runs::<N>(width) {
-                let (low, high): ([P; N], [P; N]) = (run(low, column), run(high, column));
-                let (centre, factor): ([P; N], [P; N]) = (run(centre, column), run(factor, column));
+                let (low, high): ([P; N], [P; N]) = (read_run(low, column), read_run(high, column));
+                let (centre, factor): ([P; N], [P; N]) =
+                    (read_run(centre, column), read_run(factor, column));
                 for (place, cells) in places.clone().zip(&starts) {
                     // SAFETY: the row is in `x`, and `gather` checked that the run is, and that its
                     // cells are adjacent.
@@ -128,7 +129,7 @@ impl<P: Float> Affine<P> {
 }
 
 #[inline(always)]
-fn scale<S: Simd, T: Float, P: Float>(
+fn scale<S: Simd, T: Number, P: Number>(
     simd: S,
     cell: T,
     [low, high, centre, factor]: [P; 4],
@@ -146,23 +147,4 @@ fn scale<S: Simd, T: Float, P: Float>(
     };
     let scaled = scaled.widen() as f32;
     if size_of::<P>() > size_of::<f32>() { scaled + scaled * 0.0 } else { scaled }
-}
-
-/// Copies some `rows` of `x` into `out`, going down a few columns at a time.
-pub(crate) fn copy_rows<T: Float>(out: &mut [T], x: ArrayView2<'_, T>, rows: &[u32]) {
-    assert!(
-        out.len() == rows.len() * x.ncols() && rows.iter().all(|&row| (row as usize) < x.nrows())
-    );
-    if x.ncols() >= 8 { copy_runs::<T, 8>(out, x, rows) } else { copy_runs::<T, 1>(out, x, rows) }
-}
-
-fn copy_runs<T: Float, const N: usize>(out: &mut [T], x: ArrayView2<'_, T>, rows: &[u32]) {
-    for column in runs::<N>(x.ncols()) {
-        for (out, &row) in out.chunks_exact_mut(x.ncols()).zip(rows) {
-            // SAFETY: `copy_rows` checked the row, and the run is inside it.
-            let cells: [T; N] =
-                std::array::from_fn(|i| unsafe { *x.uget([row as usize, column + i]) });
-            out[column..][..N].copy_from_slice(&cells);
-        }
-    }
 }

@@ -90,7 +90,11 @@ impl Bf16 {
     /// Halves the rows: each float holds two neighbours in a column.
     pub fn pair_rows<'a>(self, view: View<'_>, scratch: &'a mut Buffer) -> View<'a> {
         let (simd, pairs) = (self.0, view.rows().div_ceil(2));
-        let stride = if view.lanes() <= 4 * LINE { view.lanes() } else { odd_lines(view.lanes()) };
+        let stride = if view.padded_width() <= 4 * LINE {
+            view.padded_width()
+        } else {
+            odd_lines(view.padded_width())
+        };
         let mut paired = scratch.shaped(pairs, view.columns(), stride);
         let zipped: [u16; 2 * LINE] = std::array::from_fn(|i| (i / 2 + i % 2 * LINE) as u16);
         // SAFETY: both types are 64 plain bytes.

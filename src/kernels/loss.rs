@@ -17,7 +17,7 @@ pub(crate) fn residuals(
     assert!(outputs.rows() == targets.rows() && outputs.stride() == targets.stride());
     vectorized!(outputs.stride(), simd => for rows in groups(outputs.rows(), GROUP) {
         let (mut outputs, targets) = (outputs.rows_mut(rows.clone()), targets.select_rows(rows));
-        for column in (0..targets.lanes()).step_by(lanes(simd)) {
+        for column in (0..targets.padded_width()).step_by(lanes(simd)) {
             let zero = splat(simd, 0.0);
             let (mut squares, mut others) = (zero, zero);
             for (cells, target) in outputs.down_mut(simd, column).zip(targets.down(simd, column)) {

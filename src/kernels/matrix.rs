@@ -70,7 +70,7 @@ impl DerefMut for Buffer {
     }
 }
 
-/// A matrix over any storage. Each row holds `lanes()` floats, and starts `stride` after the last.
+/// A matrix over any storage. Each row holds `padded_width()` floats, and starts `stride` after the last.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Grid<Cells> {
     cells: Cells,
@@ -109,13 +109,13 @@ impl<Cells: Deref<Target = [f32]>> Grid<Cells> {
 
     /// The columns and their padding.
     #[inline]
-    pub fn lanes(&self) -> usize {
+    pub fn padded_width(&self) -> usize {
         self.columns.next_multiple_of(LINE).min(self.stride)
     }
 
     #[inline]
     fn span(&self) -> usize {
-        if self.rows == 0 { 0 } else { (self.rows - 1) * self.stride + self.lanes() }
+        if self.rows == 0 { 0 } else { (self.rows - 1) * self.stride + self.padded_width() }
     }
 
     /// Everything from the first cell to the last row's padding.
@@ -131,7 +131,7 @@ impl<Cells: Deref<Target = [f32]>> Grid<Cells> {
 
     #[inline]
     pub fn padded_row(&self, row: usize) -> &[f32] {
-        &self.cells[row * self.stride..][..self.lanes()]
+        &self.cells[row * self.stride..][..self.padded_width()]
     }
 
     #[inline]
@@ -163,7 +163,7 @@ impl<Cells: DerefMut<Target = [f32]>> Grid<Cells> {
 
     #[inline]
     pub fn padded_row_mut(&mut self, row: usize) -> &mut [f32] {
-        let lanes = self.lanes();
+        let lanes = self.padded_width();
         &mut self.cells[row * self.stride..][..lanes]
     }
 
@@ -174,6 +174,8 @@ impl<Cells: DerefMut<Target = [f32]>> Grid<Cells> {
 
     #[inline]
     pub fn block_mut(&mut self, rows: Range<usize>, columns: Range<usize>) -> ViewMut<'_> {
+        // Kernels write into what they take for padding.
+        assert!(columns.end.is_multiple_of(LINE) || columns.end == self.columns);
         let offset = self.offset(&rows, &columns);
         Grid::new(&mut self.cells[offset..], rows.len(), columns.len(), self.stride)
     }
@@ -209,7 +211,7 @@ impl<'a> View<'a> {
     /// Each row's vector that starts at `column`.
     #[inline(always)]
     pub(super) fn down<S: Simd>(self, simd: S, column: usize) -> impl Iterator<Item = Vector<S>> {
-        assert!(column + lanes(simd) <= self.lanes());
+        assert!(column + lanes(simd) <= self.padded_width());
         let first = self.cells.as_ptr().wrapping_add(column);
         (0..self.rows).map(
             #[inline(always)]
@@ -234,7 +236,7 @@ impl<'a> ViewMut<'a> {
         simd: S,
         column: usize,
     ) -> impl Iterator<Item = &mut [f32]> {
-        assert!(column + lanes(simd) <= self.lanes());
+        assert!(column + lanes(simd) <= self.padded_width());
         let (first, stride) = (self.cells.as_mut_ptr().wrapping_add(column), self.stride);
         (0..self.rows).map(
             #[inline(always)]

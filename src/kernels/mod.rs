@@ -14,6 +14,7 @@ mod math;
 mod matrix;
 pub(crate) mod memory;
 pub(crate) mod noise;
+mod number;
 mod operand;
 mod product;
 pub(crate) mod restore;
@@ -30,8 +31,10 @@ pub(crate) mod update;
 pub use activation::Activation;
 pub(crate) use ahead::Ahead;
 pub(crate) use matrix::{Buffer, LINE, Matrix, View, ViewMut, padded};
+pub(crate) use number::Number;
 pub(crate) use operand::{Left, Right};
 pub(crate) use product::{Merge, multiply};
+pub(crate) use runs::copy_rows;
 pub use simd::instruction_set;
 #[cfg(feature = "pca")]
 pub(crate) use simd::level;

@@ -30,7 +30,8 @@ impl Key {
     /// Up to `count` rising numbers below `limit`, one from each of equal stretches. Such a sample
     /// suits sorted and periodic rows alike.
     pub fn spread(self, count: usize, limit: usize) -> Vec<usize> {
-        let start = |stretch: usize| stretch * limit / count.min(limit);
+        let start =
+            |stretch: usize| (stretch as u64 * limit as u64 / count.min(limit) as u64) as usize;
         (0..count.min(limit))
             .map(|i| start(i) + self.child(i as u64).below(start(i + 1) - start(i)))
             .collect()
@@ -61,7 +62,7 @@ pub(crate) fn draw(mut cells: ViewMut<'_>, first_column: usize, key: Key, draw: 
         rows.clone().zip(&mut keys).for_each(|(row, own)| *own = key.child(row as u64));
         let mut cells = cells.rows_mut(rows);
         // As one loop, its chain of operations would be too long for the processor to overlap rows.
-        for at in (0..cells.lanes()).step_by(lanes(simd)) {
+        for at in (0..cells.padded_width()).step_by(lanes(simd)) {
             let column = first_column + at;
             for (drawn, &key) in uniforms.iter_mut().zip(&keys[..cells.rows()]) {
                 *drawn = uniform(simd, numbers(simd) + column as u32, key);

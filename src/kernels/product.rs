@@ -33,8 +33,8 @@ pub(crate) enum Merge<'a> {
 
 /// Merges `left · right` into `out`.
 ///
-/// `cuts` lists the depths, in rising order, at which one run of terms ends and the next begins.
-/// Each run is summed by itself and the runs are then added as a balanced tree. Threads that each
+/// `cuts` lists the depths, in rising order, at which one leaf of terms ends and the next begins.
+/// Each leaf is summed by itself and the leaves are then added as a balanced tree. Threads that each
 /// compute a subtree therefore reproduce one thread's bits.
 #[inline(always)]
 pub(crate) fn multiply(
@@ -46,7 +46,7 @@ pub(crate) fn multiply(
     ahead: &mut Ahead,
 ) {
     assert!(out.rows() == left.rows && left.depth == right.rows() && left.depth > 0);
-    assert!(out.columns() == right.columns() && out.lanes() <= right.lanes());
+    assert!(out.columns() == right.columns() && out.padded_width() <= right.padded_width());
     assert!((cuts.len() + 1).is_power_of_two() && cuts.len() < 1 << TREE_LEVELS);
     if out.rows() == 0 {
         return;
@@ -54,12 +54,12 @@ pub(crate) fn multiply(
     let last_left = (left.rows - 1) * left.row_step + (left.depth - 1) * left.depth_step;
     assert!(last_left < left.cells.len());
 
-    let (out_stride, lanes, columns) = (out.stride(), out.lanes(), out.columns());
+    let (out_stride, padded, columns) = (out.stride(), out.padded_width(), out.columns());
     let (cells, out) = (out.flat().len(), out.flat_mut().as_mut_ptr());
     let raise = if let Merge::Raised(values) = merge { &values[..left.rows] } else { &[] };
     let (addend, descent) = match merge {
         Merge::Replace | Merge::Raised(_) => (None, None),
-        Merge::Biased(row) => (Some((row[..lanes].as_ptr(), 0)), None),
+        Merge::Biased(row) => (Some((row[..padded].as_ptr(), 0)), None),
         Merge::Add => (Some((out.cast_const(), out_stride)), None),
         Merge::Descend(update, moments) => {
             (None, Some((update, moments[..update.rule.moments() * cells].as_mut_ptr())))
@@ -170,7 +170,7 @@ impl Product<'_> {
     ) -> usize {
         let width = VECTORS * lanes(simd);
         let end = first + (self.columns - first).div_ceil(lanes(simd)) / VECTORS * width;
-        // A gradient is applied a tile at a time, while the next tile's products are under way.
+        // A gradient is applied a tile at a time, which the processor overlaps with the next tile.
         let mut gradient = MaybeUninit::<[[Vector<S>; VECTORS]; ROWS]>::uninit();
         let (mut row, mut column) = (0, first);
         while row < self.left.rows {
@@ -206,10 +206,10 @@ impl Product<'_> {
         let (Place { row, column, .. }, width, left) = (place, lanes(simd), &self.left);
         let mut subtrees = [const { MaybeUninit::uninit() }; TREE_LEVELS];
         let mut sums: [[Vector<S>; VECTORS]; ROWS];
-        let (mut run, mut depth, mut fetched) = (0_usize, 0, 0);
+        let (mut leaf, mut depth, mut fetched) = (0_usize, 0, 0);
         // SAFETY: `multiply` checked that every operand covers the output's rows, its padded
         // columns and the depth, and `run` and `cover` keep the tile inside those. A subtree is
-        // read only at a level whose bit is set in `run`, and an earlier run wrote that level.
+        // read only at a level whose bit is set in `leaf`, and an earlier leaf wrote that level.
         unsafe {
             let read = {
                 #[inline(always)]
@@ -218,7 +218,7 @@ impl Product<'_> {
             let mut left_at = left.cells.as_ptr().add(row * left.row_step);
             let mut right_at = self.right.add(column);
             loop {
-                let cut = self.cuts.get(run).map(|cut| cut >> usize::from(left.paired));
+                let cut = self.cuts.get(leaf).map(|cut| cut >> usize::from(left.paired));
                 let end = cut.map_or(left.depth, |cut| cut.min(left.depth));
                 sums = [[splat(simd, 0.0); VECTORS]; ROWS];
                 while depth < end {
@@ -247,7 +247,7 @@ impl Product<'_> {
                     }
                     depth += terms;
                 }
-                let level = run.trailing_ones() as usize;
+                let level = leaf.trailing_ones() as usize;
                 for subtree in &subtrees[..level] {
                     let subtree: &[[Vector<S>; VECTORS]; ROWS] = subtree.assume_init_ref();
                     for r in 0..ROWS {
@@ -260,7 +260,7 @@ impl Product<'_> {
                     break;
                 }
                 subtrees[level].write(sums);
-                run += 1;
+                leaf += 1;
             }
             if let Some((addend, stride)) = self.addend {
                 for r in 0..ROWS {
@@ -292,7 +292,8 @@ impl Product<'_> {
         let at = row * self.out_stride + column;
         fetch_now(self.out.wrapping_add(at), cells);
         if let Some((update, moments)) = self.descent {
-            fetch_now(moments.wrapping_add(update.rule.moments() * at), 2 * cells);
+            let count = update.rule.moments();
+            fetch_now(moments.wrapping_add(count * at), count * cells);
         }
     }
 

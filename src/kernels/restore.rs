@@ -2,11 +2,11 @@
 
 use ndarray::ArrayView2;
 
+use super::Number;
 use super::affine::Affine;
-use super::runs::{group_for, groups, run, runs};
+use super::runs::{group_for, groups, read_run, runs};
 use super::simd::vectorized;
 use super::{LINE, View};
-use crate::data::Float;
 
 /// The units that an error is measured in.
 #[derive(Clone, Copy, PartialEq)]
@@ -15,9 +15,9 @@ pub(crate) enum Units {
     Scaled,
 }
 
-impl<P: Float> Affine<P> {
+impl<P: Number> Affine<P> {
     /// Writes `scaled` in the caller's units, row after row.
-    pub fn restore<T: Float>(&self, out: &mut [T], scaled: View<'_>) {
+    pub fn restore<T: Number>(&self, out: &mut [T], scaled: View<'_>) {
         vectorized!(LINE, _simd => match scaled.columns() {
             LINE.. => self.restore_runs::<T, LINE>(out, scaled),
             4.. => self.restore_runs::<T, 4>(out, scaled),
@@ -26,26 +26,25 @@ impl<P: Float> Affine<P> {
     }
 
     #[inline(always)]
-    fn restore_runs<T: Float, const N: usize>(&self, out: &mut [T], scaled: View<'_>) {
-        write_runs(
+    fn restore_runs<T: Number, const N: usize>(&self, out: &mut [T], scaled: View<'_>) {
+        write_runs::<N, _, _>(
             out,
             scaled,
             #[inline(always)]
             |column| {
                 let (spread, centre): ([P; N], [P; N]) =
-                    (run(&self.spread, column), run(&self.centre, column));
+                    (read_run(&self.spread, column), read_run(&self.centre, column));
                 #[inline(always)]
                 move |cell: f32, i: usize| {
                     T::narrow((P::narrow(cell.into()) * spread[i] + centre[i]).widen())
                 }
             },
-            [(); N],
         );
     }
 
     /// Writes the squared differences between `x` and `scaled` restored: one for each cell, or if
     /// `out` has only one place for each row, their sum. A NaN cell of `x` counts as 0.
-    pub fn squared_errors<T: Float>(
+    pub fn squared_errors<T: Number>(
         &self,
         out: &mut [T],
         scaled: View<'_>,
@@ -62,7 +61,7 @@ impl<P: Float> Affine<P> {
     }
 
     #[inline(always)]
-    fn squared_runs<T: Float, const N: usize>(
+    fn squared_runs<T: Number, const N: usize>(
         &self,
         out: &mut [T],
         scaled: View<'_>,
@@ -78,9 +77,13 @@ impl<P: Float> Affine<P> {
             let mut sums = [P::zero(); N];
             for start in (0..width).step_by(N) {
                 let at = start.min(width - N);
-                let (cells, x): ([f32; N], [T; N]) = (run(scaled.row(row), at), run(x, at));
-                let (spread, centre, factor): ([P; N], [P; N], [P; N]) =
-                    (run(&self.spread, at), run(&self.centre, at), run(&self.factor, at));
+                let (cells, x): ([f32; N], [T; N]) =
+                    (read_run(scaled.row(row), at), read_run(x, at));
+                let (spread, centre, factor): ([P; N], [P; N], [P; N]) = (
+                    read_run(&self.spread, at),
+                    read_run(&self.centre, at),
+                    read_run(&self.factor, at),
+                );
                 let mut squares = [P::zero(); N];
                 for i in 0..N {
                     let error = P::narrow(cells[i].into()) * spread[i]
@@ -105,23 +108,22 @@ impl<P: Float> Affine<P> {
 }
 
 /// Copies `source` without its padding into `out`.
-pub(crate) fn unpad<T: Float>(out: &mut [T], source: View<'_>) {
+pub(crate) fn unpad<T: Number>(out: &mut [T], source: View<'_>) {
     let as_is = |_: usize| |cell: f32, _: usize| T::narrow(cell.into());
     vectorized!(LINE, _simd => match source.columns() {
-        LINE.. => write_runs(out, source, as_is, [(); LINE]),
-        4.. => write_runs(out, source, as_is, [(); 4]),
-        _ => write_runs(out, source, as_is, [(); 1]),
+        LINE.. => write_runs::<LINE, _, _>(out, source, as_is),
+        4.. => write_runs::<4, _, _>(out, source, as_is),
+        _ => write_runs::<1, _, _>(out, source, as_is),
     });
 }
 
 /// Writes `source` into `out` in runs of `N` columns. `rule(column)` converts each of the cells of
 /// the run that starts there, given its place in the run.
 #[inline(always)]
-fn write_runs<T: Float, Convert: Fn(f32, usize) -> T, const N: usize>(
+fn write_runs<const N: usize, T: Number, Convert: Fn(f32, usize) -> T>(
     out: &mut [T],
     source: View<'_>,
     rule: impl Fn(usize) -> Convert,
-    _: [(); N],
 ) {
     let (width, stride, cells) = (source.columns(), source.stride(), source.flat().as_ptr());
     let out = out[..source.rows() * width].as_mut_ptr();

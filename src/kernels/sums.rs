@@ -4,9 +4,9 @@ use std::ops::Deref;
 
 use fearless_simd::prelude::*;
 
+use super::Number;
 use super::simd::{Vector, lanes, load, map, map_with, numbers, splat, store, vectorized};
 use super::{View, ViewMut};
-use crate::data::Float;
 
 /// Sums are added as balanced trees of up to this many levels.
 pub(crate) const TREE_LEVELS: usize = 4;
@@ -15,7 +15,7 @@ pub(crate) const TREE_LEVELS: usize = 4;
 pub(crate) fn copy(mut out: ViewMut<'_>, source: View<'_>) {
     assert!(out.rows() == source.rows() && out.columns() == source.columns());
     vectorized!(out.stride(), simd => for row in 0..source.rows() {
-        // The opaque step keeps short rows from each becoming a call to `memcpy`.
+        // Adding 0 keeps short rows from each becoming a call to `memcpy`.
         let (out, source) = (out.padded_row_mut(row), source.padded_row(row));
         map_with(simd, out, source, #[inline(always)] |_, cells| cells + 0.0);
     });
@@ -53,9 +53,9 @@ impl<'a> Deref for Parts<'a> {
 }
 
 /// `out` = the sum of `parts`, each as wide as `out`'s lanes, plus an optional padded `bias` row.
-/// The parts are added as the same balanced tree that a product adds its runs in.
+/// The parts are added as the same balanced tree that a product adds its leaves in.
 pub(crate) fn tree_sum(mut out: ViewMut<'_>, parts: &[&[f32]], bias: Option<&[f32]>) {
-    let width = out.lanes();
+    let width = out.padded_width();
     vectorized!(out.stride(), simd => for row in 0..out.rows() {
         let (out, start) = (out.padded_row_mut(row), row * width);
         let cells = out.chunks_exact_mut(lanes(simd));
@@ -110,7 +110,7 @@ pub(crate) fn all_finite(cells: View<'_>) -> bool {
 
 /// The sum of a power of two of `values`, in an order that the compiler can vectorise.
 #[inline(always)]
-pub(super) fn sum<P: Float, const N: usize>(mut values: [P; N]) -> P {
+pub(super) fn sum<P: Number, const N: usize>(mut values: [P; N]) -> P {
     for half in (0..N.ilog2()).rev().map(|power| 1 << power) {
         for i in 0..half {
             values[i] += values[i + half];
@@ -199,7 +199,7 @@ pub(crate) fn fill_missing(
     [low, high]: [&[f32]; 2],
 ) {
     assert!([rows, guesses].iter().all(|other| other.rows() == out.rows()));
-    vectorized!(out.stride(), simd => for column in (0..out.lanes()).step_by(lanes(simd)) {
+    vectorized!(out.stride(), simd => for column in (0..out.padded_width()).step_by(lanes(simd)) {
         let (low, high) = (load(simd, &low[column..]), load(simd, &high[column..]));
         let pairs = rows.down(simd, column).zip(guesses.down(simd, column));
         for (out, (cells, guess)) in out.down_mut(simd, column).zip(pairs) {

@@ -62,7 +62,7 @@ impl<Member: Send> Team<Member> {
     pub fn run(&mut self, phases: usize, routine: &dyn Routine<Member>) {
         let size = self.members.len();
         let counters = || (0..size).map(|_| Apart::default()).collect();
-        let run = Run {
+        let shared = Shared {
             members: self.members.as_mut_ptr(),
             addresses: self.boxes.each_ref().map(|all| all.iter().map(|b| b.as_ptr()).collect()),
             boxes: self.boxes.each_mut().map(|boxes| boxes.as_mut_ptr()),
@@ -72,11 +72,12 @@ impl<Member: Send> Team<Member> {
             phases,
             routine,
         };
-        with_helpers(size, &|worker| run.work(worker));
+        with_helpers(size, &|worker| shared.work(worker));
     }
 }
 
-struct Run<'a, Member> {
+/// What the threads have in common during a run.
+struct Shared<'a, Member> {
     members: *mut Apart<Member>,
     boxes: [*mut Buffer; 2],
     addresses: [Vec<*const f32>; 2],
@@ -90,7 +91,7 @@ struct Run<'a, Member> {
 }
 
 // SAFETY: `attempt` hands each member and outbox to one thread at a time.
-unsafe impl<Member: Send> Sync for Run<'_, Member> {}
+unsafe impl<Member: Send> Sync for Shared<'_, Member> {}
 
 /// Tells the other threads to stop waiting, if this one unwinds.
 struct Alarm<'a>(&'a AtomicBool);
@@ -101,7 +102,7 @@ impl Drop for Alarm<'_> {
     }
 }
 
-impl<Member> Run<'_, Member> {
+impl<Member> Shared<'_, Member> {
     fn work(&self, own: usize) {
         let (size, alarm) = (self.sent.len(), Alarm(&self.panicked));
         let first = self.sent.iter().map(|sent| sent.0.load(Acquire)).min().unwrap_or(0);
@@ -109,22 +110,33 @@ impl<Member> Run<'_, Member> {
         for phase in first..self.phases {
             self.attempt(phase, own);
             for member in (own + 1..size).chain(0..=own) {
-                let mut patience = Patience::default();
-                // A member is taken over once it has been found idle twice running.
-                let mut was_idle = std::mem::take(&mut absent[member]);
-                while self.sent[member].0.load(Acquire) <= phase {
-                    if self.panicked.load(Relaxed) {
-                        return;
-                    }
-                    if patience.waits % GRACE == 0 && (was_idle || patience.waits > 0) {
-                        absent[member] = was_idle && self.attempt(phase, member);
-                        was_idle = self.stages[member].0.load(Relaxed) == 2 * phase;
-                    }
-                    patience.wait();
+                match self.wait_for(phase, member, absent[member]) {
+                    Some(was_taken_over) => absent[member] = was_taken_over,
+                    None => return,
                 }
             }
         }
         std::mem::forget(alarm);
+    }
+
+    /// Waits until a member has sent its mail, and returns whether this thread did that for it, or
+    /// `None` after a panic. A member is taken over if it `was_absent` in the last phase, or once
+    /// it has been found idle twice running.
+    fn wait_for(&self, phase: usize, member: usize, was_absent: bool) -> Option<bool> {
+        let (mut patience, mut was_idle) = (Patience::default(), was_absent);
+        while self.sent[member].0.load(Acquire) <= phase {
+            if self.panicked.load(Relaxed) {
+                return None;
+            }
+            if patience.waits % GRACE == 0 && (was_idle || patience.waits > 0) {
+                if was_idle && self.attempt(phase, member) {
+                    return Some(true);
+                }
+                was_idle = self.stages[member].0.load(Relaxed) == 2 * phase;
+            }
+            patience.wait();
+        }
+        Some(false)
     }
 
     /// Runs a task, unless its member is busy or past it. The caller has seen every exchange of

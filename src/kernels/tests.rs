@@ -407,7 +407,7 @@ fn rows_are_scaled_and_restored() {
         affine.gather(scaled.view_mut(), by_columns.view(), Pick::All, 0);
         assert_eq!(array(&scaled), (&clipped - &centre) * 4.0);
         let mut copy = &x * 0.0;
-        affine::copy_rows(copy.as_slice_mut().unwrap(), by_columns.view(), &picked);
+        copy_rows(copy.as_slice_mut().unwrap(), by_columns.view(), &picked);
         assert_eq!(copy.slice(s![..;-1, ..]), x);
         affine.gather(scaled.view_mut(), x.mapv(|cell| cell as f32).view(), Pick::All, 0);
         let (mut restored, mut errors) = (&x * 0.0, Array1::zeros(rows));

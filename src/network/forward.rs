@@ -2,7 +2,7 @@
 
 use super::Layer;
 use super::plan::suits_bf16;
-use super::weights::{Product, Scratch, panels};
+use super::weights::{Request, Scratch, panels};
 use crate::Activation;
 use crate::kernels::{
     Buffer, LINE, Left, Merge, Right, View, ViewMut, multiply, padded, transpose,
@@ -98,8 +98,8 @@ impl Layer {
         let (mixed, mut paired) =
             (mixed && suits_bf16(self.inputs(), self.outputs()), Buffer::empty());
         let (left, bias) = (Left::prepare(inputs, mixed, &mut paired), Some(&self.bias[..]));
-        let product = Product { left, transposed: false, first: 0, cuts: &[], bias };
-        self.weights.multiply(outputs.view_mut(), product, scratch);
+        let request = Request { left, transposed: false, first: 0, cuts: &[], bias };
+        self.weights.multiply(outputs.view_mut(), request, scratch);
         self.activation.apply(outputs);
     }
 

@@ -188,7 +188,7 @@ impl<'a> Pipeline<'a> {
             block.pass(self.layers, rows, self.turn, self.mixed);
             for refills in self.refills.iter().flat_map(|refills| std::iter::repeat_n(refills, refills.count)) {
                 block.advance([rows, columns], [rows, columns], |out, guesses, _| {
-                    sums::fill_missing(out, holes.dense(rows, columns).view(), guesses, refills.ranges.from(0));
+                    sums::fill_missing(out, holes.dense(rows, columns).view(), guesses, refills.ranges.starting_at(0));
                 });
                 block.pass(self.layers, rows, self.turn, self.mixed);
             }

@@ -54,7 +54,7 @@ impl Layer {
 
     pub(crate) fn zeros(inputs: usize, outputs: usize, activation: Activation) -> Self {
         let weights =
-            Weights::zeros(Shape { rows: inputs, columns: outputs, lanes: padded(outputs) });
+            Weights::zeros(Shape { rows: inputs, columns: outputs, padded_width: padded(outputs) });
         Self { weights, bias: Buffer::zeros(outputs), activation }
     }
 

@@ -66,7 +66,7 @@ impl Shard<'_> {
     /// Computes a layer's gradient on a slab of the shard's own `leaf`, and stores or applies it.
     pub fn learn(&mut self, layer: usize, rows: usize, leaf: usize, update: &Update) {
         let (plan, (earlier, parts)) = (self.plan, self.parts.split_at_mut(layer));
-        let (mut inputs, mut deltas) = (&self.levels[layer].values, &self.levels[layer + 1].deltas);
+        let (inputs, deltas) = (&self.levels[layer].values, &self.levels[layer + 1].deltas);
         let part = &mut parts[0];
         part.bias.learn(
             Left::ones(rows),
@@ -77,10 +77,11 @@ impl Shard<'_> {
         );
 
         // The gradient is inputsᵀ · deltas. A tied decoder adds its transpose to the encoder's.
-        if part.gathered.rows() > 0 {
-            *(if plan.is_cut_by_inputs(layer) { &mut deltas } else { &mut inputs }) =
-                &part.gathered;
-        }
+        let (inputs, deltas) = match (part.gathered.rows(), plan.is_cut_by_inputs(layer)) {
+            (0, _) => (inputs, deltas),
+            (_, true) => (inputs, &part.gathered),
+            (_, false) => (&part.gathered, deltas),
+        };
         let (left, right, trainee) = match earlier {
             [encoder] if plan.tied => (deltas, inputs, &mut encoder.block),
             _ => (inputs, deltas, &mut part.block),
@@ -117,7 +118,7 @@ impl Shard<'_> {
                 [(&mut part.block, update), (&mut part.bias, for_bias(&update))]
             {
                 let Trainee { weights: Weights { cells, .. }, moments, gradients } = trainee;
-                if self.plan.slabs.owners > 1 {
+                if self.plan.deals_rows() {
                     update.apply(cells, moments, &terms(inboxes, start));
                     start += cells.len();
                 } else {

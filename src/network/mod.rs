@@ -6,8 +6,11 @@ mod layer;
 mod learning;
 mod level;
 mod plan;
+mod planner;
 mod shard;
 mod split;
+#[cfg(test)]
+mod tests;
 mod weights;
 
 pub(crate) use inference::{Pipeline, Refills, Room};

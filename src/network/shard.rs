@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::learning::Trainee;
-use super::weights::{Product, Scratch, Shape, Weights};
-use super::{Crossing, Dropout, Layer, Level, Pass, Plan, Route};
+use super::weights::{Request, Scratch, Shape, Weights};
+use super::{Crossing, Dropout, Layer, Level, Pass, Plan, Route, Split};
 use crate::data::{Table, with_view};
 use crate::kernels::affine::Pick;
 use crate::kernels::{Buffer, Left, Matrix, View, ViewMut, sums};
@@ -21,13 +21,19 @@ pub(super) struct Part {
     pub gathered: Matrix,
 }
 
+/// Where the leaves of a level meet.
+struct Cuts {
+    /// Among the shard's own units, counted from their first.
+    own: Vec<usize>,
+    all: Vec<usize>,
+}
+
 pub(crate) struct Shard<'a> {
     pub plan: &'a Plan,
     pub index: usize,
     pub levels: Vec<Level>,
     pub(super) parts: Vec<Part>,
-    /// For each level, where the leaves meet: among the shard's own units, and among all.
-    cuts: Vec<[Vec<usize>; 2]>,
+    cuts: Vec<Cuts>,
     pub(super) scratch: Scratch,
     pub(super) paired: Buffer,
 }
@@ -35,11 +41,9 @@ pub(crate) struct Shard<'a> {
 impl<'a> Shard<'a> {
     /// Takes shard number `index` of `layers`, with `moments` floats of state for each weight.
     pub fn new(plan: &'a Plan, index: usize, layers: &[Layer], moments: usize) -> Self {
-        let cuts = plan.levels.iter().map(|split| {
-            [split.leaves_of(index), 0..split.leaves].map(|leaves| {
-                let first = split.start(leaves.start);
-                leaves.skip(1).map(|leaf| split.start(leaf) - first).collect()
-            })
+        let cuts = plan.levels.iter().map(|split| Cuts {
+            own: split.cuts(split.leaves_of(index)),
+            all: split.cuts(0..split.leaves),
         });
         let part = |(number, layer)| Part::new(plan, index, number, layer, moments);
         Self {
@@ -91,11 +95,13 @@ impl<'a> Shard<'a> {
         let Route { from, to, crossing } = self.plan.route(pass, layer);
         let (source, own) = (&self.plan.levels[from], &self.levels[to].units);
         for owner in (0..source.owners).filter(|&owner| owner != self.index) {
-            let (first, lanes) = match crossing {
-                Crossing::Summed => (own.start, self.plan.levels[to].lanes(own.len())),
-                _ => (0, source.lanes(source.units_of(owner).len())),
+            let (first, padded_width) = match crossing {
+                Crossing::Summed => (own.start, self.plan.levels[to].padded_width(own.len())),
+                _ => (0, source.padded_width(source.units_of(owner).len())),
             };
-            self.scratch.ahead.expect_first(coming[owner].wrapping_add(rows * first), rows * lanes);
+            self.scratch
+                .ahead
+                .expect_first(coming[owner].wrapping_add(rows * first), rows * padded_width);
         }
     }
 
@@ -119,17 +125,17 @@ impl<'a> Shard<'a> {
         }
         let own = self.levels[from].signal(pass).top(rows);
         if crossing == Crossing::Gathered {
-            return sums::copy(ViewMut::new(outbox, rows, own.columns(), own.lanes()), own);
+            return sums::copy(ViewMut::new(outbox, rows, own.columns(), own.padded_width()), own);
         }
         // One contiguous block of partial sums for each owner of the destination, our own last.
         let (split, (holder, transposed)) = (&self.plan.levels[to], self.holder(pass, layer));
         let left = Left::prepare(own, self.plan.layers[layer].is_mixed, &mut self.paired);
         for owner in (1..=split.owners).map(|step| (self.index + step) & (split.owners - 1)) {
-            let (units, cuts) = (split.units_of(owner), &self.cuts[from][0]);
+            let (units, cuts) = (split.units_of(owner), &self.cuts[from].own);
             let cells = &mut outbox[rows * units.start..];
-            let out = ViewMut::new(cells, rows, units.len(), split.lanes(units.len()));
-            let product = Product { left, transposed, first: units.start, cuts, bias: None };
-            self.parts[holder].block.weights.multiply(out, product, &mut self.scratch);
+            let out = ViewMut::new(cells, rows, units.len(), split.padded_width(units.len()));
+            let request = Request { left, transposed, first: units.start, cuts, bias: None };
+            self.parts[holder].block.weights.multiply(out, request, &mut self.scratch);
         }
     }
 
@@ -147,17 +153,15 @@ impl<'a> Shard<'a> {
             return;
         }
         let (split, (holder, transposed)) = (&self.plan.levels[from], self.holder(pass, layer));
-        for owner in (0..split.owners).filter(|_| crossing == Crossing::Gathered) {
-            let units = split.units_of(owner);
-            let sent = View::new(&inboxes[owner], rows, units.len(), split.lanes(units.len()));
-            sums::copy(self.parts[layer].gathered.block_mut(0..rows, units), sent);
+        if crossing == Crossing::Gathered {
+            self.parts[layer].gather(split, rows, inboxes);
         }
         let [source, destination] = self.levels.get_disjoint_mut([from, to]).expect("two levels");
         let (part, is_mixed) = (&self.parts[layer], self.plan.layers[layer].is_mixed);
         let (out, bias) = match pass {
             Pass::Forward => (destination.values.top_mut(rows), Some(&part.bias.weights.cells[..])),
             Pass::Backward => (destination.deltas.top_mut(rows), None),
-            Pass::Last => return,
+            Pass::DeltasOnly => return,
         };
         if crossing == Crossing::Summed {
             let start = rows * destination.units.start;
@@ -167,14 +171,24 @@ impl<'a> Shard<'a> {
         } else {
             let whole = if split.is_shared() { source.signal(pass) } else { &part.gathered };
             let left = Left::prepare(whole.top(rows), is_mixed, &mut self.paired);
-            let product = Product { left, transposed, first: 0, cuts: &self.cuts[from][1], bias };
-            self.parts[holder].block.weights.multiply(out, product, &mut self.scratch);
+            let cuts = if self.plan.has_tree(from, to) { &self.cuts[from].all[..] } else { &[] };
+            let request = Request { left, transposed, first: 0, cuts, bias };
+            self.parts[holder].block.weights.multiply(out, request, &mut self.scratch);
         }
         destination.activate(self.plan, to, pass, rows, dropout);
     }
 }
 
 impl Part {
+    /// Joins the units of a `split` level that its owners have sent.
+    fn gather(&mut self, split: &Split, rows: usize, inboxes: &[Buffer]) {
+        for (owner, inbox) in inboxes[..split.owners].iter().enumerate() {
+            let units = split.units_of(owner);
+            let sent = View::new(inbox, rows, units.len(), split.padded_width(units.len()));
+            sums::copy(self.gathered.block_mut(0..rows, units), sent);
+        }
+    }
+
     fn new(plan: &Plan, shard: usize, number: usize, layer: &Layer, moments: usize) -> Self {
         let (inputs, outputs) = (&plan.levels[number], &plan.levels[number + 1]);
         let (rows, columns, whole) = match plan.is_cut_by_inputs(number) {
@@ -185,12 +199,12 @@ impl Part {
         let (rows, columns) =
             if is_idle || plan.tied && number == 1 { (0..0, 0..0) } else { (rows, columns) };
         let (corner, size) = ([rows.start, columns.start], [rows.len(), columns.len()]);
-        let lanes = outputs.lanes(outputs.width);
-        let mut weights = Weights::zeros(Shape { rows: size[0], columns: size[1], lanes });
+        let padded_width = outputs.padded_width(outputs.width);
+        let mut weights = Weights::zeros(Shape { rows: size[0], columns: size[1], padded_width });
         weights.copy([0, 0], &layer.weights, corner, size);
 
         let own = &layer.bias[outputs.units_of(shard)];
-        let mut bias = Weights::zeros(Shape { rows: 1, columns: own.len(), lanes });
+        let mut bias = Weights::zeros(Shape { rows: 1, columns: own.len(), padded_width });
         bias.cells[..own.len()].copy_from_slice(own);
 
         let (moments, gradients) = match plan.stores_gradients() {

@@ -57,15 +57,21 @@ impl Split {
         self.start(leaves.start)..self.start(leaves.end)
     }
 
+    /// Where some `leaves` meet, counted from their first unit.
+    pub(super) fn cuts(&self, leaves: Range<usize>) -> Vec<usize> {
+        let first = self.start(leaves.start);
+        leaves.skip(1).map(|leaf| self.start(leaf) - first).collect()
+    }
+
     /// The floats that a row of `units` of this level needs.
     #[inline]
-    pub fn lanes(&self, units: usize) -> usize {
+    pub fn padded_width(&self, units: usize) -> usize {
         units.next_multiple_of(LINE).min(padded(self.width)).max(LINE / 2)
     }
 
     /// The stride for such rows. A multiple of 1 KB would crowd a column into a few cache sets.
     pub fn stride(&self, units: usize) -> usize {
-        let lanes = self.lanes(units);
+        let lanes = self.padded_width(units);
         if lanes.is_multiple_of(256) { lanes + LINE } else { lanes }
     }
 }

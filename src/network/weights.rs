@@ -24,8 +24,8 @@ pub(super) struct Weights {
 pub(super) struct Shape {
     pub rows: usize,
     pub columns: usize,
-    /// That of the rows that the weights produce. No panel is wider.
-    pub lanes: usize,
+    /// The padded width of the level that the weights lead to. No panel is wider.
+    pub padded_width: usize,
 }
 
 /// Work space for products with weights.
@@ -41,15 +41,15 @@ impl Scratch {
     }
 }
 
-/// One product with a weight matrix.
+/// What is asked of one product with a weight matrix.
 #[derive(Clone, Copy)]
-pub(super) struct Product<'a> {
+pub(super) struct Request<'a> {
     pub left: Left<'a>,
     /// Whether the matrix is transposed first.
     pub transposed: bool,
     /// The first column of the result that is wanted.
     pub first: usize,
-    /// Where the sums are cut into runs.
+    /// Where the sums are cut into leaves.
     pub cuts: &'a [usize],
     pub bias: Option<&'a [f32]>,
 }
@@ -67,14 +67,15 @@ pub(super) fn panels(columns: Range<usize>) -> impl Iterator<Item = Range<usize>
 
 impl Shape {
     pub fn len(self) -> usize {
-        self.rows * self.columns.next_multiple_of(LINE).min(self.lanes)
+        self.rows * self.columns.next_multiple_of(LINE).min(self.padded_width)
     }
 
     /// Where a column starts, and its panel's stride.
     #[inline]
     pub fn locate(self, column: usize) -> (usize, usize) {
         let first = column / PANEL * PANEL;
-        let stride = (self.columns - first).next_multiple_of(LINE).min(self.lanes).min(PANEL);
+        let stride =
+            (self.columns - first).next_multiple_of(LINE).min(self.padded_width).min(PANEL);
         (first * self.rows + column % PANEL, stride)
     }
 
@@ -141,13 +142,13 @@ impl Weights {
     /// Makes `self` the transpose of `source`.
     pub fn assign_transposed(&mut self, source: &Self) {
         for rows in panels(0..source.shape.rows) {
-            source.turn(self.view_mut(rows.clone()), rows);
+            source.transpose_rows(self.view_mut(rows.clone()), rows);
         }
     }
 
     /// Fills `out` with the transpose of some `rows`.
     #[inline]
-    fn turn(&self, mut out: ViewMut<'_>, rows: Range<usize>) {
+    fn transpose_rows(&self, mut out: ViewMut<'_>, rows: Range<usize>) {
         for columns in panels(0..self.shape.columns) {
             transpose(out.rows_mut(columns.clone()), self.view(columns).select_rows(rows.clone()));
         }
@@ -169,8 +170,8 @@ impl Weights {
 
     /// Fills `out` with its columns of `left · self + bias`, or of `left · selfᵀ + bias`.
     #[inline(always)]
-    pub fn multiply(&self, mut out: ViewMut<'_>, product: Product<'_>, scratch: &mut Scratch) {
-        let Product { left, transposed, first, cuts, bias } = product;
+    pub fn multiply(&self, mut out: ViewMut<'_>, request: Request<'_>, scratch: &mut Scratch) {
+        let Request { left, transposed, first, cuts, bias } = request;
         for piece in panels(first..first + out.columns()) {
             let (start, end) = (piece.start - first, piece.end - first);
             let out = out.columns_mut(start..end);
@@ -178,8 +179,9 @@ impl Weights {
                 self.expect_after(piece.end, transposed, &mut scratch.ahead);
             }
             let right = if transposed {
-                let mut turned = scratch.panel.shaped(self.shape.columns, piece.len(), out.lanes());
-                self.turn(turned.view_mut(), piece);
+                let mut turned =
+                    scratch.panel.shaped(self.shape.columns, piece.len(), out.padded_width());
+                self.transpose_rows(turned.view_mut(), piece);
                 turned.into_view()
             } else {
                 self.view(piece)

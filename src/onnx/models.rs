@@ -88,7 +88,7 @@ impl Exported for ImputerModel {
         let (rows, columns) = (graph.scaled_input(&self.input), self.input.columns());
         let missing = rows.missing.expect("an imputer allows missing cells");
         let ranges = scaled_ranges(&self.input, &self.low, &self.high);
-        let [low, high] = ranges.from(0).map(|padded| &padded[..columns]);
+        let [low, high] = ranges.starting_at(0).map(|padded| &padded[..columns]);
 
         let layers = graph.dense(&self.layers);
         let mut outputs = graph.forward(&layers, rows.scaled);

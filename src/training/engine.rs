@@ -16,18 +16,19 @@ pub(super) struct Run<'a> {
     pub task: &'a dyn Task,
     pub x: Table<'a>,
     pub rows: &'a [u32],
+    /// The same rows' numbers in the caller's table, of which `x` may be a partial copy.
+    pub numbers: &'a [u32],
+    /// How many rows came before, if this is part of a longer run.
+    pub first: usize,
     pub key: Key,
     /// How much of the stage is done at the start, and how much each row adds; `None` to evaluate.
     pub progress: Option<(f64, f64)>,
 }
 
-/// Some consecutive batches of a run, and the table that they are read from.
-pub(super) struct Leg<'a> {
-    pub run: &'a Run<'a>,
-    /// How many of the run's rows came before.
-    pub first: usize,
-    pub x: Table<'a>,
-    pub rows: &'a [u32],
+impl<'a> Run<'a> {
+    pub fn evaluation(task: &'a dyn Task, x: Table<'a>, rows: &'a [u32], key: Key) -> Self {
+        Self { task, x, rows, numbers: rows, first: 0, key, progress: None }
+    }
 }
 
 pub(super) struct Engine<'a> {
@@ -49,12 +50,14 @@ impl<'a> Engine<'a> {
                 job,
             )
         });
+        let [training, evaluation] = [true, false].map(|trains| Program::new(plan, job, trains));
+        let longest_message = training.segments.iter().map(|segment| segment.message).max();
         Self {
             plan,
-            team: Team::new(workers, plan.mail()),
+            team: Team::new(workers, longest_message.unwrap_or(0)),
             batch_size: settings.batch_size,
-            training: Program::new(plan, job, true),
-            evaluation: Program::new(plan, job, false),
+            training,
+            evaluation,
             staging: Staging::default(),
             threads: settings.threads,
         }
@@ -64,19 +67,24 @@ impl<'a> Engine<'a> {
     pub fn run(&mut self, run: &Run<'_>) -> f64 {
         let program = if run.progress.is_some() { &self.training } else { &self.evaluation };
         self.team.members_mut().for_each(Worker::forget_errors);
-        let staged = Staging::rows_for(run.x).map(|rows| rows.next_multiple_of(self.batch_size));
-        let size = staged.unwrap_or(usize::MAX);
-        for (number, rows) in run.rows.chunks(size).enumerate() {
-            let (x, rows) = match staged {
-                Some(_) => self.staging.load(run.x, rows, self.threads),
-                None => (run.x, rows),
-            };
-            let leg = Leg { run, first: number * size, x, rows };
-            let steps = Steps { program, leg, count: rows.len().div_ceil(self.batch_size) };
+        let mut perform = |run: Run<'_>| {
+            let steps = Steps { program, run, count: run.rows.len().div_ceil(self.batch_size) };
             self.team.run(steps.count * steps.barriers() + 1, &steps);
+        };
+        if let Some(size) = Staging::rows_for(run.x, self.batch_size) {
+            for (first, numbers) in (0..).step_by(size).zip(run.rows.chunks(size)) {
+                let (x, rows) = self.staging.load(run.x, numbers, self.threads);
+                perform(Run { x, rows, numbers, first, ..*run });
+            }
+        } else {
+            perform(*run);
         }
 
-        // By leaf and then by column, however the shards divide those.
+        self.total_error()
+    }
+
+    /// Summed by leaf of the batches and then by column, however the shards divide those.
+    fn total_error(&self) -> f64 {
         let (slabs, output) = (self.plan.slabs, self.plan.levels[self.plan.layers.len()]);
         let workers: Vec<&Worker<'_>> = self.team.members().collect();
         let errors_of = |leaf: usize| {
@@ -101,7 +109,7 @@ impl<'a> Engine<'a> {
 /// A program repeated for each batch. A step's last segment shares a phase with the next's first.
 struct Steps<'a> {
     program: &'a Program,
-    leg: Leg<'a>,
+    run: Run<'a>,
     count: usize,
 }
 
@@ -112,12 +120,12 @@ impl Steps<'_> {
 
     fn perform(&self, segment: usize, step: usize, worker: &mut Worker<'_>, mail: &mut Mail<'_>) {
         if segment == 0 {
-            worker.begin(&self.leg, step);
+            worker.begin(&self.run, step);
         }
         self.program.segments[segment]
             .ops
             .iter()
-            .for_each(|&op| worker.perform(op, &self.leg, mail));
+            .for_each(|&op| worker.perform(op, &self.run, mail));
     }
 }
 
@@ -127,7 +135,7 @@ impl Routine<Worker<'_>> for Steps<'_> {
             return (0..self.count).for_each(|step| self.perform(0, step, worker, &mut mail));
         };
         let segment = phase % self.barriers();
-        worker.shard.expect_to_send(mail.outbox);
+        worker.shard.expect_to_send(&mail.outbox[..self.program.segments[segment].message]);
         if step > 0 && segment == 0 {
             self.perform(self.barriers(), step - 1, worker, &mut mail);
         }
@@ -147,6 +155,6 @@ impl Routine<Worker<'_>> for Steps<'_> {
             worker.shard.expect_mail(pass, layer, worker.step.rows, coming);
         }
         let mut no_mail = Mail { outbox: &mut [], inboxes: &[] };
-        segment.meanwhile.iter().for_each(|&op| worker.perform(op, &self.leg, &mut no_mail));
+        segment.meanwhile.iter().for_each(|&op| worker.perform(op, &self.run, &mut no_mail));
     }
 }

@@ -1,12 +1,14 @@
 //! The one training loop that every method uses.
 
 mod engine;
+mod feed;
 mod history;
 mod inputs;
 mod noise;
 mod optimizer;
 mod options;
 mod order;
+mod pace;
 mod pool;
 mod program;
 mod run;

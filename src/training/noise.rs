@@ -63,7 +63,7 @@ impl Corruption {
     }
 
     pub fn apply(&self, mut cells: ViewMut<'_>, first_column: usize, key: Key) {
-        let [low, high] = self.ranges.from(0);
+        let [low, high] = self.ranges.starting_at(0);
         for (index, noise) in self.noises.iter().enumerate() {
             let draw = match *noise {
                 Noise::Gaussian(deviation) => Draw::Gaussian(deviation as f32),

@@ -6,7 +6,7 @@
 use super::Slice;
 use super::program::{Op, Program};
 use super::teacher::Teacher;
-use super::worker::Worker;
+use super::worker::{POOL, Worker};
 use crate::Result;
 use crate::data::{Rows, Scaler, Survey, Table};
 use crate::kernels::noise::{self, Draw, Key};
@@ -85,7 +85,7 @@ impl Program {
         (0..plan.layers.len()).rev().for_each(|layer| self.cross(plan, Pass::Backward, layer));
         if !plan.levels[0].is_shared() {
             self.push(Op::Pool(PoolOp::Measure));
-            self.barrier();
+            self.barrier(plan.slabs.rows * plan.levels[0].leaves);
         }
         self.push(Op::Pool(PoolOp::Perturb));
     }
@@ -150,7 +150,7 @@ impl Worker<'_> {
     pub(super) fn perform_on_pool(&mut self, op: PoolOp, mail: &mut Mail<'_>) {
         let state = self.pool.as_mut().expect("the program has pool operations only with a pool");
         let (rows, key, progress) =
-            (state.clean.rows(), self.step.key.child(2), self.step.progress);
+            (state.clean.rows(), self.step.key.child(POOL), self.step.progress);
         let (split, shard) = (&self.shard.plan.levels[0], self.shard.index);
         let (input, output) = self.shard.ends();
         let (scores, reach) = (output.values.top(rows), state.teacher.reach(progress));
@@ -176,19 +176,12 @@ impl Worker<'_> {
             PoolOp::Measure => state.measure(input, split, shard, mail.outbox),
             PoolOp::Perturb => {
                 if split.is_shared() {
-                    state.measure(
-                        input,
-                        split,
-                        shard,
-                        self.scratch[0].dense(rows, split.leaves).flat_mut(),
-                    );
+                    let mut lengths = Buffer::zeros(rows * split.leaves);
+                    state.measure(input, split, shard, &mut lengths);
+                    state.perturb(input, split, reach, &[lengths]);
+                } else {
+                    state.perturb(input, split, reach, mail.inboxes);
                 }
-                state.perturb(
-                    input,
-                    split,
-                    reach,
-                    if split.is_shared() { &self.scratch } else { mail.inboxes },
-                );
                 let masking = Draw::Mask(state.teacher.masking(progress));
                 noise::draw(input.values.top_mut(rows), input.units.start, key.child(2), masking);
             }

@@ -29,6 +29,8 @@ pub(super) enum Op {
 #[derive(Default)]
 pub(super) struct Segment {
     pub ops: Vec<Op>,
+    /// The most floats that it sends at their end.
+    pub message: usize,
     /// What it does while its mail travels.
     pub meanwhile: Vec<Op>,
 }
@@ -64,9 +66,9 @@ impl Program {
                 program.backward(plan);
             }
         }
-        if is_training && plan.slabs.owners > 1 {
+        if is_training && plan.deals_rows() {
             program.push(Op::SendGradients);
-            program.barrier();
+            program.barrier(plan.gradient_message());
         }
         if is_training && plan.stores_gradients() {
             program.push(Op::Descend);
@@ -82,7 +84,9 @@ impl Program {
         self.last().ops.push(op);
     }
 
-    pub fn barrier(&mut self) {
+    /// Ends a segment that has sent up to `message` floats.
+    pub fn barrier(&mut self, message: usize) {
+        self.last().message = message;
         self.last().meanwhile = std::mem::take(&mut self.postponed);
         self.segments.push(Segment::default());
     }
@@ -90,8 +94,8 @@ impl Program {
     pub fn cross(&mut self, plan: &Plan, pass: Pass, layer: usize) {
         if plan.route(pass, layer).crossing != Crossing::Local {
             self.push(Op::Send(pass, layer));
-            self.barrier();
-        } else if pass == Pass::Last {
+            self.barrier(plan.message(pass, layer));
+        } else if pass == Pass::DeltasOnly {
             return;
         }
         self.push(Op::Receive(pass, layer));

@@ -1,26 +1,17 @@
 //! The loop over epochs: shuffling, validation, stopping and reporting.
 
-use std::ops::ControlFlow;
-
 use super::engine::{Engine, Run};
-use super::options::Settings;
-use super::order::Order;
-use super::{Epoch, History, Inputs, Loss, Pool, Recipe, Stage, Stop, Task, Training};
-use crate::data::{Joiner, Rows, Table};
-use crate::error::{check_rows, check_shape};
+use super::feed::Feed;
+use super::pace::Pace;
+use super::{Epoch, History, Inputs, Loss, Order, Pool, Recipe, Stage, Stop, Task, Training};
+use crate::data::{OwnedTable, Table};
+use crate::error::check_rows;
 use crate::kernels::noise::Key;
 use crate::network::{Architecture, Layer, Plan, Refills, Workload};
 use crate::{Error, Result};
 
-/// The rows whose error is measured before the first step and after the last.
-const SAMPLE_ROWS: usize = 32;
 /// An error this many times both the sample's first and the baseline is taken for divergence.
 const DIVERGED: f64 = 1e3;
-/// A plateau is this share of the budget without the error falling by `NOTABLE` of itself.
-const PLATEAU: f64 = 0.2;
-const NOTABLE: f64 = 1e-3;
-/// After a plateau, the rate still has to decay. It does so this many times faster.
-const HASTE: f64 = 3.0;
 
 /// One stage of training.
 pub(crate) struct Job<'a> {
@@ -31,7 +22,7 @@ pub(crate) struct Job<'a> {
     /// The task for the caller's own validation rows.
     pub validation_task: &'a dyn Task,
     pub pool: Option<Pool<'a>>,
-    /// For NaN inputs. A training step has a random number of them, up to their count.
+    /// How NaN inputs are refilled. A training step makes a random number of those passes.
     pub refills: Option<Refills<'a>>,
     /// The error of predicting the mean.
     pub baseline: f64,
@@ -58,7 +49,7 @@ impl Job<'_> {
         }
         let work = Workload {
             batch: settings.batch_size + self.pool.as_ref().map_or(0, Pool::batch_size),
-            whole_batch: self.pool.is_some(),
+            has_pool: self.pool.is_some(),
             steps: kept.div_ceil(settings.batch_size),
             mixed: settings.is_mixed,
         };
@@ -67,14 +58,8 @@ impl Job<'_> {
         let engine = Engine::new(&plan, &initial, &settings, &self);
         drop(initial);
 
-        let feed = Feed {
-            total,
-            hold_out: training.hold_out,
-            key: training.key().child(1).child(0),
-            joiner: Joiner::default(),
-            order: None,
-        };
-        let mut course = Course { job: &self, engine, feed, inputs, kept, first_error: None };
+        let feed = Feed::new(total, training);
+        let mut course = Course { job: &self, engine, feed, inputs, kept, sample: None };
         let (mut pace, mut best, mut pool_misleads) = (Pace::new(&settings), None, false);
         for epoch in 1.. {
             let error = course.train_epoch(epoch, &pace)?;
@@ -110,6 +95,7 @@ impl Job<'_> {
             };
             break;
         }
+        course.check_last_step(history.errors.len())?;
         let layers = best.unwrap_or_else(|| course.engine.layers());
         if !layers.iter().all(Layer::is_finite) {
             return Err(Error::Diverged { stage: self.stage, epoch: history.kept_epoch });
@@ -122,94 +108,6 @@ impl Job<'_> {
     }
 }
 
-/// Where a stage stands in its schedule, and how its error has fared.
-struct Pace {
-    epoch: usize,
-    last_epoch: usize,
-    progress: f64,
-    best_epoch: usize,
-    best_error: f64,
-    /// The last notable improvement, while a plateau is being watched for.
-    notable: Option<(f64, f64)>,
-}
-
-impl Pace {
-    fn new(settings: &Settings) -> Self {
-        let notable = settings.ends_on_plateau.then_some((0.0, f64::INFINITY));
-        Self {
-            epoch: 0,
-            last_epoch: settings.epochs,
-            progress: 0.0,
-            best_epoch: 0,
-            best_error: f64::INFINITY,
-            notable,
-        }
-    }
-
-    /// The share of the schedule that the next epoch covers.
-    fn stride(&self) -> f64 {
-        (1.0 - self.progress) / (self.last_epoch - self.epoch) as f64
-    }
-
-    fn observe(&mut self, error: f64) {
-        (self.progress, self.epoch) = (self.progress + self.stride(), self.epoch + 1);
-        if error < self.best_error {
-            (self.best_epoch, self.best_error) = (self.epoch, error);
-        }
-        match self.notable {
-            Some((_, before)) if error < before * (1.0 - NOTABLE) => {
-                self.notable = Some((self.progress, error))
-            }
-            Some((since, _)) if self.progress - since >= PLATEAU => {
-                self.last_epoch =
-                    self.epoch + ((self.last_epoch - self.epoch) as f64 / HASTE).ceil() as usize;
-                self.notable = None;
-            }
-            _ => {}
-        }
-    }
-}
-
-/// Reads the rows a window at a time. Rows in memory are one window.
-struct Feed {
-    total: usize,
-    hold_out: Option<f64>,
-    /// The same in every stage, so that all stages hold out the same rows of a window.
-    key: Key,
-    joiner: Joiner,
-    /// The order of the window that was read last, and that window's first row.
-    order: Option<(usize, Order)>,
-}
-
-impl Feed {
-    fn read(
-        &mut self,
-        job: &Job<'_>,
-        (rows, columns): (&mut Rows<'_>, usize),
-        visit: &mut dyn FnMut(Table<'_>, &mut Order, u64),
-    ) -> Result<()> {
-        let mut first = 0;
-        rows.read_windows(columns, &mut self.joiner, &mut |x| {
-            let order = match &mut self.order {
-                Some((start, order)) if *start == first && order.len() == x.rows() => order,
-                slot => {
-                    let key = self.key.child(first as u64);
-                    &mut slot
-                        .insert((
-                            first,
-                            Order::new(x.rows(), self.hold_out, job.task.classes(), key)?,
-                        ))
-                        .1
-                }
-            };
-            visit(x, order, first as u64);
-            first += x.rows();
-            Ok(ControlFlow::Continue(()))
-        })?;
-        check_shape("rows in this reading of the chunks", self.total, first)
-    }
-}
-
 /// A stage that is under way.
 struct Course<'a, 'b> {
     job: &'a Job<'a>,
@@ -218,33 +116,60 @@ struct Course<'a, 'b> {
     inputs: &'a mut Inputs<'b>,
     /// About how many rows an epoch trains on.
     kept: usize,
-    first_error: Option<f64>,
+    sample: Option<Sample>,
+}
+
+/// A few rows, which show what the steps have done.
+struct Sample {
+    x: OwnedTable,
+    numbers: Vec<u32>,
+    first_error: f64,
+}
+
+impl Sample {
+    const ROWS: usize = 32;
+
+    fn take(engine: &mut Engine<'_>, job: &Job<'_>, x: Table<'_>, rows: &[u32]) -> Self {
+        let numbers = rows[..rows.len().min(Self::ROWS)].to_vec();
+        let x = x.copy_rows(&numbers.iter().map(|&row| row as usize).collect::<Vec<_>>());
+        let sample = Self { x, numbers, first_error: 0.0 };
+        Self { first_error: sample.error(engine, job), ..sample }
+    }
+
+    fn error(&self, engine: &mut Engine<'_>, job: &Job<'_>) -> f64 {
+        let rows: Vec<u32> = (0..self.numbers.len() as u32).collect();
+        let run = Run::evaluation(job.task, self.x.table(), &rows, job.key.child(0));
+        engine.run(&Run { numbers: &self.numbers, ..run }) / rows.len() as f64
+    }
 }
 
 impl Course<'_, '_> {
     fn train_epoch(&mut self, epoch: usize, pace: &Pace) -> Result<f64> {
-        let (task, per_row) = (self.job.task, pace.stride() / self.kept as f64);
-        let (mut sum, mut count, mut afterwards) = (0.0, 0, 0.0);
+        let (job, per_row) = (self.job, pace.stride() / self.kept as f64);
+        let (mut sum, mut count) = (0.0, 0);
         let source = (&mut self.inputs.rows, self.inputs.scaler.columns());
-        self.feed.read(self.job, source, &mut |x, order, window| {
-            let key = self.job.key.child(epoch as u64 + 1).child(window);
+        self.feed.read(job, source, &mut |x, order, window| {
+            let key = job.key.child(epoch as u64 + 1).child(window);
             order.shuffle(key.child(0));
-            let (rows, key) = (order.training(), key.child(1));
-            let sample =
-                Run { task, x, rows: &rows[..rows.len().min(SAMPLE_ROWS)], key, progress: None };
-            self.first_error
-                .get_or_insert_with(|| self.engine.run(&sample) / sample.rows.len() as f64);
+            let run = Run::evaluation(job.task, x, order.training(), key.child(1));
+            self.sample.get_or_insert_with(|| Sample::take(&mut self.engine, job, x, run.rows));
             let progress = Some((pace.progress + count as f64 * per_row, per_row));
-            sum += self.engine.run(&Run { rows, progress, ..sample });
-            count += rows.len();
-            // No later epoch would show what the very last step has done.
-            if epoch == pace.last_epoch {
-                afterwards = self.engine.run(&sample) / sample.rows.len() as f64;
-            }
+            sum += self.engine.run(&Run { progress, ..run });
+            count += run.rows.len();
         })?;
-        let error = sum / count as f64;
-        let limit = DIVERGED * self.first_error.unwrap_or(0.0).max(self.job.baseline).max(1.0);
-        if error.is_finite() && error <= limit && afterwards <= limit {
+        self.check(sum / count as f64, epoch)
+    }
+
+    /// No epoch's error shows what the very last step has done.
+    fn check_last_step(&mut self, epoch: usize) -> Result<()> {
+        let error = self.sample.as_ref().map(|sample| sample.error(&mut self.engine, self.job));
+        self.check(error.unwrap_or(0.0), epoch).map(drop)
+    }
+
+    /// Returns `error`, unless it shows that training has diverged.
+    fn check(&self, error: f64, epoch: usize) -> Result<f64> {
+        let first_error = self.sample.as_ref().map_or(0.0, |sample| sample.first_error);
+        if error.is_finite() && error <= DIVERGED * first_error.max(self.job.baseline).max(1.0) {
             Ok(error)
         } else {
             Err(Error::Diverged { stage: self.job.stage, epoch })
@@ -254,7 +179,7 @@ impl Course<'_, '_> {
     fn validate(&mut self) -> Result<Option<f64>> {
         let (mut sum, mut count, key) = (0.0, 0, self.job.key.child(1));
         let mut evaluate = |task: &dyn Task, x: Table<'_>, rows: &[u32], window: u64| {
-            sum += self.engine.run(&Run { task, x, rows, key: key.child(window), progress: None });
+            sum += self.engine.run(&Run::evaluation(task, x, rows, key.child(window)));
             count += rows.len();
         };
         match (self.inputs.validation, self.feed.hold_out) {

@@ -14,7 +14,7 @@ pub(crate) enum Loss {
     CrossEntropy { classes: usize },
 }
 
-/// The rows of one step.
+/// The rows that are in the network together: a step's, or one slab of them.
 #[derive(Clone, Copy)]
 pub(crate) struct Batch<'a> {
     pub x: Table<'a>,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::engine::Leg;
+use super::engine::Run;
 use super::optimizer::Clock;
 use super::options::Settings;
 use super::pool::PoolState;
@@ -14,6 +14,13 @@ use crate::kernels::team::Mail;
 use crate::kernels::{Buffer, Matrix, classes, loss, padded, sums};
 use crate::network::{Dropout, Shard};
 
+// The streams of random numbers below a step's key. Each later slab has the first two anew.
+const DROPOUT: u64 = 0;
+const NOISE: u64 = 1;
+pub(super) const POOL: u64 = 2;
+const SKIPS: u64 = 3;
+const SECOND_SLAB: u64 = 4;
+
 pub(super) struct Worker<'a> {
     pub shard: Shard<'a>,
     pub targets: Matrix,
@@ -24,6 +31,9 @@ pub(super) struct Worker<'a> {
     clock: Clock,
     /// The errors so far, by own leaf and column, so that their sum does not depend on the shards.
     errors: Vec<f64>,
+    /// The inputs with their NaN cells, while those are being refilled.
+    holes: Buffer,
+    /// For the kernels on classes.
     pub scratch: [Buffer; 2],
 }
 
@@ -32,7 +42,7 @@ pub(super) struct Worker<'a> {
 pub(super) struct Step {
     pub key: Key,
     pub progress: f64,
-    /// The step's part of the leg's rows.
+    /// The step's part of the run's rows.
     batch: Range<usize>,
     /// The rows in the network: any from the pool, then the slab's once that is loaded.
     pub rows: usize,
@@ -58,6 +68,7 @@ impl<'a> Worker<'a> {
             step: Step::default(),
             clock: Clock::new(settings.optimizer),
             errors: vec![0.0; slabs.own_leaves() * targets.stride()],
+            holes: Buffer::empty(),
             scratch: Default::default(),
             shard,
             targets,
@@ -75,27 +86,27 @@ impl<'a> Worker<'a> {
         self.errors.fill(0.0);
     }
 
-    pub fn begin(&mut self, leg: &Leg<'_>, number: usize) {
+    pub fn begin(&mut self, run: &Run<'_>, number: usize) {
         let size = self.settings.batch_size;
-        let batch = number * size..leg.rows.len().min((number + 1) * size);
+        let batch = number * size..run.rows.len().min((number + 1) * size);
         self.step = Step {
-            key: leg.run.key.child((leg.first / size + number) as u64),
+            key: run.key.child((run.first / size + number) as u64),
             batch,
             ..Step::default()
         };
-        if let Some((start, per_row)) = leg.run.progress {
+        if let Some((start, per_row)) = run.progress {
             let step = &mut self.step;
             step.progress =
-                start + per_row * (2 * leg.first + step.batch.start + step.batch.end) as f64 / 2.0;
+                start + per_row * (2 * run.first + step.batch.start + step.batch.end) as f64 / 2.0;
             step.rate = self.clock.tick() * self.settings.schedule.factor(step.progress);
         }
     }
 
-    pub fn perform(&mut self, op: Op, leg: &Leg<'_>, mail: &mut Mail<'_>) {
+    pub fn perform(&mut self, op: Op, run: &Run<'_>, mail: &mut Mail<'_>) {
         let Step { rows, leaf, skips, dropout, rate, .. } = self.step;
         let update_of = |layer: usize| self.settings.update(layer, rate);
         match op {
-            Op::Load(slab) => self.load(leg, slab),
+            Op::Load(slab) => self.load(run, slab),
             Op::Pool(op) => self.perform_on_pool(op, mail),
             Op::SendGradients => self.shard.send_gradients(mail.outbox),
             Op::Descend => self.shard.descend(mail.inboxes, update_of),
@@ -104,7 +115,7 @@ impl<'a> Worker<'a> {
             Op::Blank { most } => {
                 self.blank();
                 self.step.skips =
-                    leg.run.progress.map_or(0, |_| self.step.key.child(3).below(most + 1));
+                    run.progress.map_or(0, |_| self.step.key.child(SKIPS).below(most + 1));
             }
             Op::Refill if skips > 0 => self.step.skips -= 1,
             Op::Refill => self.refill(),
@@ -118,7 +129,7 @@ impl<'a> Worker<'a> {
         }
     }
 
-    fn load(&mut self, leg: &Leg<'_>, slab: usize) {
+    fn load(&mut self, run: &Run<'_>, slab: usize) {
         let (step, slabs, shard) = (&mut self.step, self.shard.plan.slabs, self.shard.index);
         let (number, own) = slabs.locate(shard, slab, step.batch.clone());
         let places = step.pooled..step.pooled + own.len();
@@ -126,16 +137,18 @@ impl<'a> Worker<'a> {
         if own.is_empty() {
             return;
         }
-        let key = if number == 0 { step.key } else { step.key.child(3 + number as u64) };
-        let is_training = leg.run.progress.is_some();
+        let key = number
+            .checked_sub(1)
+            .map_or(step.key, |later| step.key.child(SECOND_SLAB + later as u64));
+        let is_training = run.progress.is_some();
         if is_training {
-            step.dropout = Dropout { probability: self.settings.dropout, key: key.child(0) };
+            step.dropout = Dropout { probability: self.settings.dropout, key: key.child(DROPOUT) };
         }
         let batch = Batch {
-            x: leg.x,
-            rows: &leg.rows[own.clone()],
-            numbers: &leg.run.rows[leg.first..][own],
-            key: key.child(1),
+            x: run.x,
+            rows: &run.rows[own.clone()],
+            numbers: &run.numbers[own],
+            key: key.child(NOISE),
             is_training,
         };
         let (input, output) = self.shard.ends();
@@ -143,24 +156,24 @@ impl<'a> Worker<'a> {
             Slice { first_column: input.units.start, cells: input.values.rows_mut(places.clone()) };
         let targets =
             Slice { first_column: output.units.start, cells: self.targets.rows_mut(places) };
-        step.loaded = leg.run.task.load(batch, inputs, targets);
+        step.loaded = run.task.load(batch, inputs, targets);
 
         let (_, next) = match slab + 1 < slabs.own_slabs() {
             true => slabs.locate(shard, slab + 1, step.batch.clone()),
             false => slabs.locate(
                 shard,
                 0,
-                step.batch.end..leg.rows.len().min(step.batch.end + step.batch.len()),
+                step.batch.end..run.rows.len().min(step.batch.end + step.batch.len()),
             ),
         };
-        self.shard.expect_rows(leg.x, &leg.rows[next]);
+        self.shard.expect_rows(run.x, &run.rows[next]);
     }
 
     /// Keeps a copy of the inputs, and zeroes their NaN cells.
     fn blank(&mut self) {
         let inputs = self.shard.levels[0].values.top_mut(self.step.rows);
         sums::copy(
-            self.scratch[0].shaped(inputs.rows(), inputs.columns(), inputs.stride()),
+            self.holes.shaped(inputs.rows(), inputs.columns(), inputs.stride()),
             inputs.view(),
         );
         sums::zero_missing(inputs);
@@ -169,8 +182,8 @@ impl<'a> Worker<'a> {
     fn refill(&mut self) {
         let (rows, (input, output)) = (self.step.rows, self.shard.ends());
         let refills = self.job.refills.expect("the program has refills only if the job does");
-        let holes = self.scratch[0].shaped(rows, input.values.columns(), input.values.stride());
-        let ranges = refills.ranges.from(input.units.start);
+        let holes = self.holes.shaped(rows, input.values.columns(), input.values.stride());
+        let ranges = refills.ranges.starting_at(input.units.start);
         sums::fill_missing(
             input.values.top_mut(rows),
             holes.view(),
@@ -181,8 +194,8 @@ impl<'a> Worker<'a> {
 
     /// Adds up the slab's errors, and starts the backward pass.
     fn measure(&mut self) {
-        let (Step { rows, pooled, leaf, .. }, last) = (&self.step, self.shard.plan.layers.last());
-        let (rows, pooled, (input, level)) = (*rows, *pooled, self.shard.ends());
+        let Step { rows, pooled, leaf, .. } = self.step;
+        let (last, (input, level)) = (self.shard.plan.layers.last(), self.shard.ends());
         if level.units.is_empty() {
             return;
         }

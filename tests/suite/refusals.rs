@@ -213,3 +213,18 @@ fn divergence_names_the_layer_and_epoch() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn a_fit_that_is_stopped_early_still_notices_its_last_step() {
+    let wild = epochs(10).batch_size(100).optimizer(Optimizer::sgd(1e6));
+    let stopped = wild.callback(|_| std::ops::ControlFlow::Break(()));
+    let fit = Autoencoder::new(5, 2).training(stopped).fit(&surface(100, 5, 1));
+    assert!(matches!(fit, Err(Error::Diverged { epoch: 1, .. })));
+}
+
+#[test]
+fn no_columns_are_named_as_the_cause() {
+    let empty = normal(10, 0, 1);
+    assert!(matches!(Imputer::new().fit(&empty), Err(Error::NoColumns)));
+    assert!(matches!(OutlierDetector::new().fit(&empty), Err(Error::NoColumns)));
+}
