@@ -1,20 +1,25 @@
 //! Outlier detection: a row that a denoising autoencoder rebuilds badly is atypical.
 
 mod model;
+mod typical;
 
-use ndarray::{Array2, ArrayRef2};
+use ndarray::ArrayRef2;
 
 use self::model::check_rate;
 pub use self::model::{Blame, OutlierModel};
 use crate::autoencoder::reconstruction::{Output, Reconstruction};
 use crate::data::{OwnedTable, Rows, Scaler, Selection, Table};
 use crate::error::{check_columns, check_rows};
-use crate::kernels::View;
-use crate::network::{Pipeline, Room, check_widths};
-use crate::training::{Inputs, Order, Recipe, Setup, setup_options};
+use crate::network::check_widths;
+use crate::training::{Inputs, Order, Recipe, Setup, Trained, setup_options};
 use crate::{Activation, Float, Noise, Result, Scaling, Stage};
 
 const DEFAULT_RATE: f64 = 0.01;
+
+// The small network that picks the rows for the real one.
+const SCOUT_UNITS: usize = 16;
+const SCOUT_STEPS: usize = 100;
+const SCOUT_ROWS: usize = 4096;
 
 /// Learns what typical rows look like, from rows that may include some outliers.
 ///
@@ -83,33 +88,15 @@ impl OutlierDetector {
         order.shuffle(training.key().child(2));
         let rows: Vec<usize> = order.training().iter().map(|&row| row as usize).collect();
         let (held_out, rest) = rows.split_at(self.calibration_rows(x.rows()));
-        let mut kept = without_the_strangest(&all, x, rest)?;
-        cover_every_column(&mut kept, x);
-        let mut typical = Selection { x, rows: &kept };
-        let mut inputs = self.setup.prepare(Rows::Chunks(&mut typical), x.columns(), None)?;
-        inputs.scaler = with_units_for_constants(&inputs.scaler, &all.scaler);
+        let rest = typical::near_the_mean(&all, x, rest)?;
+        let quick = Setup { training: training.trial(), ..self.setup.clone() };
+        let sample = &rest[..rest.len().min(SCOUT_ROWS)];
+        let scout = network(&quick, &all, x, sample, SCOUT_UNITS, SCOUT_STEPS)?;
+        let rest = typical::well_rebuilt(&scout, x, &rest, all.threads)?;
 
-        let output = Output::like(&inputs, Activation::Linear);
-        let job = Reconstruction {
-            stage: Stage::Layer(1),
-            layers: output.random_layers(hidden, Activation::Relu, training.key().child(0)),
-            tied: false,
-            noise: &[Noise::Gaussian(0.2), Noise::Masking(0.25)],
-            output: &output,
-            recipe: recipe(kept.len(), x.columns()),
-            key: training.key().child(1),
-        };
-        let trained = job.train(&mut inputs, training)?;
-        let (layers, history) = (trained.layers, vec![trained.history]);
-        let model = OutlierModel {
-            input: inputs.scaler,
-            layers,
-            calibration: Vec::new(),
-            rate: self.rate,
-            history,
-        };
+        let model = network(&self.setup, &all, x, &rest, hidden, steps(rest.len(), x.columns()))?;
         let calibration = self.calibration.clone().unwrap_or_else(|| x.copy_rows(held_out));
-        model.calibrated_on(calibration.table(), inputs.threads)
+        OutlierModel { rate: self.rate, ..model }.calibrated_on(calibration.table(), all.threads)
     }
 
     /// A fifth of the rows; up to half if the rate needs more, and fewer if that is already plenty.
@@ -123,32 +110,38 @@ impl OutlierDetector {
     }
 }
 
-/// Drops the rows that are far from the mean in many columns, which the network would otherwise
-/// learn to rebuild if they come in a cluster.
-fn without_the_strangest(all: &Inputs<'_>, x: Table<'_>, rows: &[usize]) -> Result<Vec<usize>> {
-    fn sizes(out: &mut [f64], z: View<'_>, _: Room<'_>) {
-        for (row, size) in out.iter_mut().enumerate() {
-            *size = z.row(row).iter().map(|z| f64::from(z.abs())).sum();
-        }
-    }
-    let sizes: Array2<f64> =
-        Pipeline::new(&all.scaler, &[]).threads(all.threads).results(x, 1, &sizes)?;
-    let mut sorted: Vec<f64> = rows.iter().map(|&row| sizes[[row, 0]]).collect();
-    let median = *sorted.select_nth_unstable_by(rows.len() / 2, f64::total_cmp).1;
-    let mut kept: Vec<usize> =
-        rows.iter().copied().filter(|&row| sizes[[row, 0]] <= 2.0 * median).collect();
-    kept.sort_unstable();
-    Ok(kept)
-}
+/// Trains a denoising autoencoder on some `rows` of `x`. It is not yet calibrated.
+fn network(
+    setup: &Setup,
+    all: &Inputs<'_>,
+    x: Table<'_>,
+    rows: &[usize],
+    hidden: usize,
+    steps: usize,
+) -> Result<OutlierModel> {
+    let (rows, key) = (&typical::covering_every_column(x, rows), setup.training.key());
+    let mut selection = Selection { x, rows };
+    let mut inputs = setup.prepare(Rows::Chunks(&mut selection), x.columns(), None)?;
+    inputs.scaler = with_units_for_constants(&inputs.scaler, &all.scaler);
 
-/// Adds a row for any column whose few values were all held out or dropped.
-fn cover_every_column(rows: &mut Vec<usize>, x: Table<'_>) {
-    for column in 0..x.columns() {
-        let has_value = |row: &usize| !x.get(*row, column).is_nan();
-        if !rows.iter().any(has_value) {
-            rows.extend((0..x.rows()).find(has_value));
-        }
-    }
+    let output = Output::like(&inputs, Activation::Linear);
+    let job = Reconstruction {
+        stage: Stage::Layer(1),
+        layers: output.random_layers(hidden, Activation::Relu, key.child(0)),
+        tied: false,
+        noise: &[Noise::Gaussian(0.2), Noise::Masking(0.25)],
+        output: &output,
+        recipe: Recipe { steps, rate: 0.01, shrinkage: 0.1, ..Recipe::PLAIN },
+        key: key.child(1),
+    };
+    let Trained { layers, history, .. } = job.train(&mut inputs, &setup.training)?;
+    Ok(OutlierModel {
+        input: inputs.scaler,
+        layers,
+        calibration: Vec::new(),
+        rate: None,
+        history: vec![history],
+    })
 }
 
 /// A column that is constant in the typical rows has no unit to measure a new value in. It gets its
@@ -163,7 +156,6 @@ fn with_units_for_constants(typical: &Scaler, all: &Scaler) -> Scaler {
 }
 
 /// A short run, since a long one learns to rebuild the outliers too.
-fn recipe(rows: usize, columns: usize) -> Recipe {
-    let steps = (100 * rows / (columns + 4)).min(120_000 / columns).clamp(200, 3000);
-    Recipe { steps, rate: 0.01, shrinkage: 0.1, ..Recipe::PLAIN }
+fn steps(rows: usize, columns: usize) -> usize {
+    (50 * rows / (columns + 4)).min(60_000 / columns).clamp(100, 1500)
 }

@@ -5,8 +5,9 @@ use std::fmt;
 use ndarray::{Array1, Array2, ArrayRef2};
 
 use super::DEFAULT_RATE;
-use crate::data::{Scaler, Table};
+use crate::data::{Scaler, Table, with_view};
 use crate::error::{check_option, check_rows};
+use crate::kernels::Number;
 use crate::kernels::restore::Units;
 use crate::network::{Pipeline, weight_count};
 use crate::{Error, Float, History, Layer, Result, summary};
@@ -147,14 +148,14 @@ impl OutlierModel {
         })
     }
 
+    /// The scores of rows of either type.
+    pub(super) fn wide_scores(&self, x: Table<'_>, threads: usize) -> Result<Vec<f64>> {
+        with_view!(x, x => Ok(self.scores_on(&x, threads)?.iter().map(|score| score.widen()).collect()))
+    }
+
     pub(super) fn calibrated_on(self, x: Table<'_>, threads: usize) -> Result<Self> {
         check_rows("calibration", 1, x.rows())?;
-        let mut calibration: Vec<f64> = match x {
-            Table::F32(x) => {
-                self.scores_on(&x, threads)?.iter().map(|&score| score.into()).collect()
-            }
-            Table::F64(x) => self.scores_on(&x, threads)?.to_vec(),
-        };
+        let mut calibration = self.wide_scores(x, threads)?;
         calibration.sort_by(f64::total_cmp);
         Ok(Self { calibration, ..self })
     }

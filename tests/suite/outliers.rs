@@ -1,6 +1,6 @@
 //! The outlier detector.
 
-use layerwise::ndarray::{Array1, Axis, s};
+use layerwise::ndarray::{Array1, Array2, Axis, s};
 use layerwise::*;
 
 use crate::options::{assert_all_differ, trainings};
@@ -112,4 +112,19 @@ fn every_option_changes_the_scores() {
     assert_all_differ(
         detectors.iter().map(|detector| Ok(detector.fit(&x)?.scores(&x)?.insert_axis(Axis(1)))),
     );
+}
+
+#[test]
+fn the_other_rows_still_train_when_most_are_alike() -> Result<()> {
+    let plane = |row: usize, column: usize| (row as f64 + column as f64).sin();
+    let x = Array2::from_shape_fn((2000, 6), |(i, j)| {
+        if i % 5 < 3 { 1.0 + j as f64 % 2.0 } else { plane(i, j) }
+    });
+    let detector = OutlierDetector::new().fit(&x)?;
+    let normal = Array2::from_shape_fn((100, 6), |(i, j)| plane(i, j));
+    // Off the plane, but nearer than any normal row to the common one.
+    let strange = Array2::from_shape_fn((1, 6), |(_, j)| [1.0, 2.0, -1.0, 2.0, 1.0, 0.0][j]);
+    let highest = detector.scores(&normal)?.fold(0.0, |a: f64, &b| a.max(b));
+    assert!(detector.scores(&strange)?[0] > 2.0 * highest);
+    Ok(())
 }
