@@ -11,8 +11,11 @@ use super::sums::TREE_LEVELS;
 use super::update::Update;
 use super::{Ahead, LINE, Left, Right, ViewMut};
 
-/// Terms between two rounds of prefetching, with the widest vectors.
-const STRETCH: usize = 64;
+/// Terms between two rounds of prefetching, with the widest vectors. Many requests to main memory
+/// at once hold up the product's own loads, but each round takes instructions.
+const STRETCH: usize = 32;
+/// The same, while only the output is being prefetched.
+const LONG_STRETCH: usize = 64;
 
 /// The floats in a typical first-level cache.
 const L1_CELLS: usize = 8 << 10;
@@ -66,7 +69,7 @@ pub(crate) fn multiply(
         }
     };
     // A shallow product would ask in bursts, which is slower than leaving it to the processor.
-    let is_cold = cells > L1_CELLS && left.depth >= STRETCH;
+    let is_cold = cells > L1_CELLS && left.depth >= LONG_STRETCH;
     let product = Product {
         left,
         row_offsets: std::array::from_fn(|row| row * left.row_step),
@@ -224,8 +227,10 @@ impl Product<'_> {
                 while depth < end {
                     let mut terms = end - depth;
                     if self.prefetches {
-                        terms = terms.min(STRETCH * LINE / width);
-                        ahead.fetch((ROWS * VECTORS * width * terms).div_ceil(384).min(24));
+                        let stretch = if ahead.is_idle() { LONG_STRETCH } else { STRETCH };
+                        terms = terms.min(stretch * LINE / width);
+                        ahead
+                            .fetch((ROWS * VECTORS * width * terms).div_ceil(384).min(STRETCH / 2));
                         while self.is_cold && fetched * left.depth < (depth + terms) * ROWS {
                             self.fetch_row(row + ROWS + fetched, column, VECTORS * width);
                             fetched += 1;
