@@ -103,17 +103,21 @@ impl Bf16 {
             #[inline(always)]
             || {
                 for pair in 0..pairs {
-                    let (out, even) = (paired.padded_row_mut(pair), view.padded_row(2 * pair));
-                    let odd = (2 * pair + 1 < view.rows()).then(|| view.padded_row(2 * pair + 1));
-                    for at in (0..even.len()).step_by(LINE) {
-                        let high = match odd {
-                            Some(odd) => load(simd, &odd[at..]),
-                            None => splat(simd, 0.0),
-                        };
-                        let rounded = self.round(load(simd, &even[at..]), high);
+                    // A last row without a partner is paired with zeros.
+                    let is_alone = 2 * pair + 1 == view.rows();
+                    let odd = if is_alone { 2 * pair } else { 2 * pair + 1 };
+                    let [even, odd] = [
+                        view.padded_row(2 * pair).chunks_exact(LINE),
+                        view.padded_row(odd).chunks_exact(LINE),
+                    ];
+                    for (out, (even, odd)) in
+                        paired.padded_row_mut(pair).chunks_exact_mut(LINE).zip(even.zip(odd))
+                    {
+                        let high = if is_alone { splat(simd, 0.0) } else { load(simd, odd) };
+                        let rounded = self.round(load(simd, even), high);
                         // SAFETY: `self` proves the instruction.
                         let pairs = unsafe { _mm512_permutexvar_epi16(zipped, rounded) };
-                        store(simd, self.floats(pairs), &mut out[at..]);
+                        store(simd, self.floats(pairs), out);
                     }
                 }
             },

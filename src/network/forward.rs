@@ -13,11 +13,18 @@ pub(super) struct Block {
     pub current: Buffer,
     pub next: Buffer,
     pub scratch: Scratch,
+    /// For the inputs in `bf16`.
+    paired: Buffer,
 }
 
 impl Block {
     pub const fn empty() -> Self {
-        Self { current: Buffer::empty(), next: Buffer::empty(), scratch: Scratch::empty() }
+        Self {
+            current: Buffer::empty(),
+            next: Buffer::empty(),
+            scratch: Scratch::empty(),
+            paired: Buffer::empty(),
+        }
     }
 
     /// Replaces the current values, which have the shape `from`, by values of the shape `to`.
@@ -38,13 +45,11 @@ impl Block {
     pub fn pass(&mut self, layers: &[Layer], rows: usize, turn: usize, mixed: bool) {
         let (plain, turned) = layers.split_at(turn);
         for layer in plain {
-            self.advance(
-                [rows, layer.inputs()],
-                [rows, layer.outputs()],
-                |out, inputs, scratch| {
-                    layer.forward(out, inputs, mixed, scratch);
-                },
-            );
+            let inputs = self.current.dense(rows, layer.inputs()).into_view();
+            let mixed = mixed && suits_bf16(layer.inputs(), layer.outputs());
+            let inputs = Left::prepare(inputs, mixed, &mut self.paired);
+            layer.forward(self.next.dense(rows, layer.outputs()), inputs, &mut self.scratch);
+            std::mem::swap(&mut self.current, &mut self.next);
         }
         let (Some(first), Some(last)) = (turned.first(), turned.last()) else { return };
         self.advance([rows, first.inputs()], [first.inputs(), rows], |out, x, _| transpose(out, x));
@@ -88,16 +93,8 @@ pub(super) fn best_turn(layers: &[Layer]) -> usize {
 }
 
 impl Layer {
-    fn forward(
-        &self,
-        mut outputs: ViewMut<'_>,
-        inputs: View<'_>,
-        mixed: bool,
-        scratch: &mut Scratch,
-    ) {
-        let (mixed, mut paired) =
-            (mixed && suits_bf16(self.inputs(), self.outputs()), Buffer::empty());
-        let (left, bias) = (Left::prepare(inputs, mixed, &mut paired), Some(&self.bias[..]));
+    fn forward(&self, mut outputs: ViewMut<'_>, left: Left<'_>, scratch: &mut Scratch) {
+        let bias = Some(&self.bias[..]);
         let request = Request { left, transposed: false, first: 0, cuts: &[], bias };
         self.weights.multiply(outputs.view_mut(), request, scratch);
         self.activation.apply(outputs);

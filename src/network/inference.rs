@@ -158,6 +158,7 @@ impl<'a> Pipeline<'a> {
         let rows = match work {
             ..0x1000 => 320,
             0x1000..0x2_0000 => 96,
+            _ if self.mixed => 384,
             _ => 192,
         };
         let turn = if x.rows() < 64 || self.mixed { self.turn } else { best_turn(self.layers) };
