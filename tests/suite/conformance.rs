@@ -122,3 +122,26 @@ fn verbs_agree_with_each_other_on_many_rows() -> Result<()> {
     assert_names(model.encode(&x), "row 20001, column 4");
     Ok(())
 }
+
+#[test]
+fn a_row_has_the_same_bits_alone_as_in_a_transposed_block() -> Result<()> {
+    for widths in [&[37, 19, 5][..], &[3, 2, 1], &[150, 70, 100, 9, 3], &[9, 128, 65]] {
+        let (x, last) = (surface(403, widths[0], 1), widths[widths.len() - 1]);
+        let stack = Pretrainer::new(widths).training(epochs(1)).fit(&x)?;
+        let labels = layerwise::ndarray::Array1::from_shape_fn(403, |row| row % last.max(2));
+        let classifier = FineTuner::new(&stack).training(epochs(1)).classify(&x, &labels)?;
+        let (codes, probabilities) = (stack.encode(&x)?, classifier.probabilities(&x)?);
+        let (predicted, mut code, mut shares) =
+            (classifier.predict(&x)?, vec![0.0; last], vec![0.0; last.max(2)]);
+        for (index, row) in x.rows().into_iter().enumerate() {
+            stack.encode_row(&row.to_vec(), &mut code)?;
+            classifier.probabilities_row(&row.to_vec(), &mut shares)?;
+            assert_eq!(
+                (&code, &shares),
+                (&codes.row(index).to_vec(), &probabilities.row(index).to_vec())
+            );
+            assert_eq!(classifier.predict_row(&row.to_vec())?, predicted[index]);
+        }
+    }
+    Ok(())
+}

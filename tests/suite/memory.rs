@@ -61,6 +61,14 @@ fn a_fit_holds_two_layers_of_codes_and_no_copy_of_the_data() {
 }
 
 #[test]
+fn a_full_batch_of_a_column_major_table_is_not_copied() {
+    let x = normal(64, 20_000, 1).reversed_axes();
+    let training = epochs(1).threads(1).batch_size(20_000);
+    let bytes = peak(|| Autoencoder::new(64, 16).training(training).fit(&x).unwrap());
+    assert!(bytes < size_of::<f64>() * x.len() / 8, "{bytes}");
+}
+
+#[test]
 fn chunks_take_the_same_memory_however_many_there_are() {
     let chunk: Array2<f32> = normal(10_000, 64, 1).mapv(|cell| cell as f32);
     for count in [8, 40] {
