@@ -65,17 +65,24 @@ impl Scaler {
     }
 
     pub fn with_spreads(&self, spreads: Vec<f64>) -> Self {
-        let Affine { low, high, centre, .. } = self.double.clone();
-        let Self { double, single, .. } = Self::new(low, high, centre, spreads);
-        Self { double, single, ..self.clone() }
+        self.edited(|rule| rule.spread = spreads)
     }
 
     /// The same units, clipping only what `other` clips too.
     pub fn widened_to(&self, other: &Self) -> Self {
-        let Affine { mut low, mut high, centre, spread, .. } = self.double.clone();
-        low.iter_mut().zip(&other.double.low).for_each(|(low, &other)| *low = low.min(other));
-        high.iter_mut().zip(&other.double.high).for_each(|(high, &other)| *high = high.max(other));
-        let Self { double, single, .. } = Self::new(low, high, centre, spread);
+        self.edited(|Affine { low, high, .. }| {
+            low.iter_mut().zip(&other.double.low).for_each(|(low, &other)| *low = low.min(other));
+            high.iter_mut()
+                .zip(&other.double.high)
+                .for_each(|(high, &other)| *high = high.max(other));
+        })
+    }
+
+    /// This scaler after an `edit` of its numbers, with those that follow from them made anew.
+    fn edited(&self, edit: impl FnOnce(&mut Affine<f64>)) -> Self {
+        let mut rule = self.double.clone();
+        edit(&mut rule);
+        let Self { double, single, .. } = Self::new(rule.low, rule.high, rule.centre, rule.spread);
         Self { double, single, ..self.clone() }
     }
 

@@ -6,7 +6,7 @@ use fearless_simd::prelude::*;
 
 use super::Number;
 use super::simd::{Vector, lanes, load, map, map_with, numbers, splat, store, vectorized};
-use super::{View, ViewMut};
+use super::{Buffer, View, ViewMut};
 
 /// Sums are added as balanced trees of up to this many levels.
 pub(crate) const TREE_LEVELS: usize = 4;
@@ -26,6 +26,12 @@ pub(crate) fn zero_missing(mut cells: ViewMut<'_>) {
     vectorized!(cells.stride(), simd => {
         map(simd, cells.flat_mut(), #[inline(always)] |x| x.is_nan().select(splat(simd, 0.0), x));
     });
+}
+
+/// Copies `cells` into `holes`, which then shows where they were NaN, and zeroes those cells.
+pub(crate) fn set_aside_missing(cells: ViewMut<'_>, holes: &mut Buffer) {
+    copy(holes.shaped(cells.rows(), cells.columns(), cells.stride()), cells.view());
+    zero_missing(cells);
 }
 
 /// The terms of a tree sum, listed without allocating.

@@ -176,9 +176,8 @@ impl<'a> Pipeline<'a> {
             let (rows, columns) = (x.rows(), x.columns());
             let mut inputs = block.current.dense(rows, columns);
             if self.scaler.allow_missing {
-                self.scaler.scale(holes.dense(rows, columns), x, WHAT)?;
-                sums::copy(inputs.view_mut(), holes.dense(rows, columns).view());
-                sums::zero_missing(inputs);
+                self.scaler.scale(inputs.view_mut(), x, WHAT)?;
+                sums::set_aside_missing(inputs, holes);
             } else {
                 // A bad cell becomes NaN, and shows in the outputs.
                 self.scaler.gather(inputs, x, Pick::All, 0);

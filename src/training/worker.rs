@@ -113,7 +113,7 @@ impl<'a> Worker<'a> {
             // A short batch leaves its last slabs empty.
             _ if rows == 0 => {}
             Op::Blank { most } => {
-                self.blank();
+                sums::set_aside_missing(self.shard.levels[0].values.top_mut(rows), &mut self.holes);
                 self.step.skips =
                     run.progress.map_or(0, |_| self.step.key.child(SKIPS).below(most + 1));
             }
@@ -167,16 +167,6 @@ impl<'a> Worker<'a> {
             ),
         };
         self.shard.expect_rows(run.x, &run.rows[next]);
-    }
-
-    /// Keeps a copy of the inputs, and zeroes their NaN cells.
-    fn blank(&mut self) {
-        let inputs = self.shard.levels[0].values.top_mut(self.step.rows);
-        sums::copy(
-            self.holes.shaped(inputs.rows(), inputs.columns(), inputs.stride()),
-            inputs.view(),
-        );
-        sums::zero_missing(inputs);
     }
 
     fn refill(&mut self) {
