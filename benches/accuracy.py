@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from pyod.models.auto_encoder import AutoEncoder
+from rivals import Array
 from sklearn.ensemble import IsolationForest
 from sklearn.impute import KNNImputer
 from sklearn.metrics import roc_auc_score
@@ -18,8 +19,6 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
 from sklearn.semi_supervised import LabelSpreading
 from sklearn.svm import SVC
-
-from rivals import Array
 
 Labelled = tuple[Array, Array]
 

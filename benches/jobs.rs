@@ -3,7 +3,7 @@
 
 use criterion::{Criterion, criterion_group, criterion_main};
 use layerwise::ndarray::Array2;
-use layerwise::{Optimizer, Pca, Precision, Pretrainer, Scaling, Training};
+use layerwise::{Noise, Optimizer, Pca, Precision, Pretrainer, Scaling, Training};
 use ndarray_rand::RandomExt;
 use rand::SeedableRng;
 
@@ -32,6 +32,7 @@ fn pretrain(criterion: &mut Criterion) {
         let training = Training::new().batch_size(batch).epochs(epochs).precision(precision);
         let pretrainer = Pretrainer::new(widths)
             .scaling(Scaling::None)
+            .noise(Noise::Gaussian(0.0))
             .training(training.optimizer(Optimizer::adam(1e-3)));
         let x = synthetic(rows, widths[0]);
         criterion.bench_function(&format!("pretrain/{name}"), |b| {

@@ -20,7 +20,6 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
-
 import rivals
 from rivals import Array, Job
 
@@ -136,9 +135,9 @@ class Bench:
             show(f"{name} {option}".strip(), ms(ours), ms(best), ratio(best, ours), share, *errors)
         job = JOBS["digits-128"]
         jax, default = partial(rivals.jax_pretrain, self.data(job), job), job._replace(widths=job.widths[:2])
-        ours, theirs = self.race(self.ours("default", default), timer(jax))
+        ours, best = self.race(self.ours("default", default), timer(jax))
         errors = [f"{error:.4g}" for error in (self.ask("default", default)[1], jax())]
-        show("256-64 with defaults, against digits-128", ms(ours), ms(theirs), ratio(theirs, ours), "", *errors)
+        show("256-64 with defaults, against digits-128", ms(ours), ms(best), ratio(best, ours), "", *errors)
 
     def frameworks(self) -> None:
         heading("job", "layerwise, ms", "PyTorch", "scikit-learn")
@@ -152,7 +151,7 @@ class Bench:
         heading("job", "layerwise, ms", "JAX, ms", "ratio")
         whole = [Job([30, 16, 4], 20_000, 32, 5), Job([256, 64, 16, 10], 7_291, 32, 10)]
         whole += [Job([256, 64, 16, 10], 7_291, 128, 20), Job([784, 500, 250, 30], 10_000, 256, 2)]
-        cases = [("pretrain", rivals.jax_pretrain, job) for job in SHAPES]
+        cases: list[tuple[str, Callable[..., object], Job]] = [("pretrain", rivals.jax_pretrain, job) for job in SHAPES]
         cases += [("finetune", rivals.jax_finetune, job) for job in whole]
         for verb, jax, job in cases + [("deep", rivals.jax_deep, job) for job in whole]:
             ours, theirs = self.race(self.ours(verb, job), timer(partial(jax, self.data(job), job)), rest=0.01)
@@ -195,7 +194,7 @@ class Bench:
             job = Job([columns, k], rows)
             x, cells = self.data(job), []
             peer = PCA(k).fit(x)
-            verbs = {"": PCA(k).fit, "encode": peer.transform, "reconstruct": lambda x: peer.inverse_transform(peer.transform(x))}
+            verbs = {"": PCA(k).fit, "encode": peer.transform, "reconstruct": lambda x, peer=peer: peer.inverse_transform(peer.transform(x))}
             for option, verb in verbs.items():
                 ours, theirs = self.race(self.ours("pca", job, option), timer(partial(verb, x)), rest=0.3)
                 cells.append(f"{ms(ours)}, {ratio(theirs, ours)}")
@@ -208,7 +207,7 @@ class Bench:
         for rows, columns in [(200, 30), (2_000, 166), (6_000, 9)]:
             job = Job([columns, 1], rows)
             x = self.data(job)
-            ours, theirs = self.race(self.ours("outliers", job), timer(lambda: AutoEncoder(verbose=0).fit(x)))
+            ours, theirs = self.race(self.ours("outliers", job), timer(lambda x=x: AutoEncoder(verbose=0).fit(x)))
             show(f"{rows:,} × {columns}", ms(ours), ms(theirs), ratio(theirs, ours))
 
 

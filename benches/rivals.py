@@ -130,7 +130,8 @@ def onnx_model(verb: str, widths: list[int]) -> Callable[[Array], object]:
         "predict": (widths, (*hidden, "")),
         "scores": ([*widths[:2], widths[0]], ("Relu", "")),
     }.get(verb, (widths, (*hidden, "Tanh")))
-    nodes, weights = [], []
+    nodes: list[Any] = []
+    weights = []
 
     def add(operator: str, *others: str, **attributes: Any) -> None:
         nodes.append(helper.make_node(operator, [f"x{len(nodes)}", *others], [f"x{len(nodes) + 1}"], **attributes))

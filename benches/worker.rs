@@ -170,7 +170,9 @@ impl Job<'_> {
 
     fn pretrainer(&self) -> Outcome<Pretrainer> {
         let training = self.training.clone();
-        let plain = Pretrainer::new(&self.widths).scaling(Scaling::None).training(training.clone());
+        let plain =
+            Pretrainer::new(&self.widths).scaling(Scaling::None).noise(Noise::Gaussian(0.0));
+        let plain = plain.training(training.clone());
         Ok(match self.option {
             "gaussian" => plain.noise(Noise::Gaussian(0.3)),
             "masking" => plain.noise(Noise::Masking(0.3)),

@@ -2,12 +2,13 @@
 
 use ndarray::ArrayRef2;
 
-use crate::autoencoder::reconstruction::{self, Output, Reconstruction};
+use crate::autoencoder::reconstruction::{self, Output};
+use crate::backend::check_memory;
 use crate::data::{Rows, Scaler, Table};
 use crate::error::check_option;
-use crate::network::check_widths;
-use crate::pretrain::greedy::{Lesson, Pretrained};
-use crate::training::{Recipe, Setup, setup_options, validation_option};
+use crate::model::{Architecture, Network, check_widths};
+use crate::pretrain::greedy::{LayerConfig, Pretrained, pretrain};
+use crate::training::{Defaults, Setup, setup_options, validation_option};
 use crate::{Activation, AutoencoderModel, Chunks, Float, Noise, Result, Stage, Training};
 
 /// Learns a short, non-linear code. Each layer is pre-trained as an autoencoder; the encoders and
@@ -98,52 +99,44 @@ impl DeepAutoencoder {
     fn train(&self, rows: Rows<'_>) -> Result<AutoencoderModel> {
         self.check()?;
         let (columns, training) = (self.widths[0], &self.setup.training);
-        let mut inputs = self.setup.prepare(rows.reborrow(), columns, None)?;
+        let mut data = self.setup.prepare(rows.reborrow(), columns, None)?;
         let output = match self.bounds {
             Some((low, high)) => Output::scaled_by(
-                &mut inputs,
+                &mut data,
                 Scaler::uniform(columns, low, high - low),
                 Activation::Logistic,
             )?,
-            None => Output::like(&inputs, Activation::Linear),
+            None => Output::like(&data, Activation::Linear),
         };
 
-        let count = inputs.survey.rows;
-        let lessons: Vec<Lesson> =
-            (1..self.widths.len()).map(|layer| self.lesson(layer, count)).collect();
-        let pretrained = Pretrained::train(&mut inputs, &lessons, Some(&output))?;
+        let count = data.survey.rows;
+        let configs: Vec<LayerConfig> =
+            (1..self.widths.len()).map(|layer| self.config(layer, count)).collect();
+        let pretrained = pretrain(&mut data, &configs, Some(&output))?;
         let was_stopped = pretrained.was_stopped();
         let Pretrained { encoders: mut layers, decoders, mut history } = pretrained;
         layers.extend(decoders.into_iter().rev());
 
         if !was_stopped {
-            let (recipe, key) = (fine_tuning(count), training.key().child(0));
-            let job = Reconstruction {
-                stage: Stage::Whole,
-                layers,
-                tied: false,
-                noise: &[self.noise.unwrap_or(default_noise(columns))],
-                output: &output,
-                recipe,
-                key,
-            };
-            let trained = job.train(&mut inputs, training)?;
+            let noise = [self.noise.unwrap_or(default_noise(columns))];
+            let mut problem = reconstruction::problem(
+                Stage::Whole,
+                Architecture::new(layers),
+                &noise,
+                (&data, &output),
+            );
+            problem.defaults = fine_tuning(count);
+            let trained = problem.solve(&mut data, training)?;
             layers = trained.layers;
             history.push(trained.history);
         }
-        let code_depth = lessons.len();
-        Ok(AutoencoderModel {
-            input: inputs.scaler,
-            layers,
-            code_depth,
-            tied: false,
-            output: output.scaler,
-            history,
-        })
+        let network = Network { scaler: data.scaler, layers, history };
+        Ok(AutoencoderModel::new(network, configs.len(), false, output.scaler))
     }
 
     fn check(&self) -> Result<()> {
         check_widths(&self.widths)?;
+        check_memory(self.widths.windows(2).map(|pair| 2 * pair[0] * pair[1]).sum())?;
         self.setup.check(&self.pretraining)?;
         self.noise.map_or(Ok(()), Noise::check)?;
         let range = self.bounds.map_or(1.0, |(low, high)| high - low);
@@ -155,9 +148,9 @@ impl DeepAutoencoder {
         )
     }
 
-    fn lesson(&self, layer: usize, rows: usize) -> Lesson {
-        let recipe = reconstruction::recipe(rows);
-        Lesson {
+    fn config(&self, layer: usize, rows: usize) -> LayerConfig {
+        let defaults = reconstruction::defaults(rows);
+        LayerConfig {
             width: self.widths[layer],
             activation: if layer + 1 == self.widths.len() {
                 self.code_activation
@@ -167,7 +160,7 @@ impl DeepAutoencoder {
             tied: false,
             noise: self.noise,
             training: self.pretraining.or(&self.setup.training),
-            recipe: Recipe { steps: recipe.steps / 2, ..recipe },
+            defaults: Defaults { steps: defaults.steps / 2, ..defaults },
             start: None,
         }
     }
@@ -179,7 +172,7 @@ fn default_noise(columns: usize) -> Noise {
 }
 
 /// The defaults for the unrolled network.
-fn fine_tuning(rows: usize) -> Recipe {
-    let layer = reconstruction::recipe(rows);
-    Recipe { steps: 3 * layer.steps, rate: 3e-3, shrinkage: 0.3, ..layer }
+fn fine_tuning(rows: usize) -> Defaults {
+    let layer = reconstruction::defaults(rows);
+    Defaults { steps: 3 * layer.steps, rate: 3e-3, decoupled_decay: 0.3, ..layer }
 }

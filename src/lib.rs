@@ -44,50 +44,51 @@
 //! that a thread meets so wide a model.
 
 mod autoencoder;
+mod backend;
 mod data;
 mod deep;
 mod denoising;
-#[cfg(any(feature = "files", feature = "onnx"))]
-mod disk;
 mod error;
-#[cfg(feature = "files")]
-mod files;
 mod finetune;
 mod imputer;
+mod io;
 mod kernels;
-mod network;
-#[cfg(feature = "onnx")]
-mod onnx;
+mod model;
+mod objective;
 mod outliers;
 #[cfg(feature = "pca")]
 mod pca;
-#[cfg(feature = "plot")]
-pub mod plot;
 mod pretrain;
-#[cfg(feature = "progress")]
-mod progress;
+mod random;
 mod selection;
-mod summary;
+mod stack;
+mod stage;
 mod training;
 
 pub use autoencoder::{Autoencoder, AutoencoderModel};
-pub use data::{Chunks, Float, Scaling};
+pub use backend::{Optimizer, Precision, Schedule};
+pub use data::{Chunks, Float, Scaler, Scaling};
 pub use deep::DeepAutoencoder;
 pub use denoising::Denoising;
-pub use error::{Error, Result};
 #[cfg(feature = "files")]
-pub use files::FileFault;
+pub use error::file_fault::FileFault;
+pub use error::{Error, Result};
 pub use finetune::{ClassWeights, Classifier, FineTuner, Regressor};
 pub use imputer::{Imputer, ImputerModel};
+#[cfg(feature = "plot")]
+pub use io::plot;
 pub use kernels::{Activation, instruction_set};
+pub use model::{Epoch, History, Layer, MAX_WEIGHTS, Stop};
 pub use ndarray;
-pub use network::{Layer, MAX_WEIGHTS};
+pub use objective::Noise;
 pub use outliers::{Blame, OutlierDetector, OutlierModel};
 #[cfg(feature = "pca")]
 pub use pca::{LinearAutoencoder, Pca, PcaModel};
-pub use pretrain::{Pretrainer, Stack};
+pub use pretrain::Pretrainer;
 pub use selection::{WidthChoice, WidthSearch};
-pub use training::{Epoch, History, Noise, Optimizer, Precision, Schedule, Stage, Stop, Training};
+pub use stack::Stack;
+pub use stage::Stage;
+pub use training::Training;
 
 /// Runs the examples in the manual as tests.
 #[cfg(all(

@@ -6,10 +6,10 @@ pub(crate) mod reconstruction;
 use ndarray::ArrayRef2;
 
 pub use self::model::AutoencoderModel;
-use self::reconstruction::{Output, Reconstruction, recipe};
+use self::reconstruction::{Output, check_size};
 use crate::data::{Rows, Table};
-use crate::network::check_widths;
-use crate::training::{Setup, setup_options, validation_option};
+use crate::model::{Architecture, Network};
+use crate::training::{Setup, Trained, setup_options, validation_option};
 use crate::{Activation, Chunks, Error, Float, Noise, Result, Stage};
 
 /// Learns a code of `hidden` numbers from which a row of `inputs` numbers can be rebuilt.
@@ -51,7 +51,7 @@ impl Autoencoder {
     /// The defaults are this type's, at a quarter of the rate. For noise, wrap it in
     /// [`Denoising`](crate::Denoising).
     pub fn resume(model: &AutoencoderModel) -> Self {
-        let first = &model.layers[0];
+        let first = &model.network.layers[0];
         let fresh = Self::new(first.inputs(), first.outputs())
             .activation(first.activation())
             .tied(model.tied);
@@ -88,49 +88,41 @@ impl Autoencoder {
     }
 
     pub(crate) fn train(&self, rows: Rows<'_>, noise: Option<Noise>) -> Result<AutoencoderModel> {
-        check_widths(&[self.inputs, self.hidden])?;
+        check_size(&[self.inputs, self.hidden])?;
         noise.map_or(Ok(()), Noise::check)?;
-        let earlier = self.start.as_ref().map(|model| &model.input);
+        let earlier = self.start.as_ref().map(AutoencoderModel::scaler);
         self.setup.keep_scaling(earlier)?;
-        let mut inputs = self.setup.prepare(rows.reborrow(), self.inputs, earlier)?;
-        let (key, mut recipe) = (self.setup.training.key(), recipe(inputs.survey.rows));
+        let mut data = self.setup.prepare(rows.reborrow(), self.inputs, earlier)?;
 
         let (output, layers, code_depth) = match &self.start {
             None => {
-                let output = Output::like(&inputs, Activation::Linear);
-                let layers = output.random_layers(self.hidden, self.activation, key.child(0));
+                let (output, key) = (
+                    Output::like(&data, Activation::Linear),
+                    self.setup.training.stage_key(Stage::Layer(1)),
+                );
+                let layers = output.random_layers(self.hidden, self.activation, key);
                 (output, layers, 1)
             }
             Some(model)
-                if self.tied && !model.tied || self.activation != model.layers[0].activation =>
+                if self.tied && !model.tied || self.activation != model.encoder()[0].activation =>
             {
                 return Err(Error::Conflict(
                     "a resumed model cannot become tied or change its activation",
                 ));
             }
             Some(model) => {
-                recipe = recipe.gentler();
-                (model.output_for(&mut inputs)?, model.layers.clone(), model.code_depth)
+                (model.output_for(&mut data)?, model.network.layers.clone(), model.code_depth)
             }
         };
         let stage = if layers.len() > 2 { Stage::Whole } else { Stage::Layer(1) };
-        let job = Reconstruction {
-            stage,
-            layers,
-            tied: self.tied,
-            noise: noise.as_slice(),
-            output: &output,
-            recipe,
-            key: key.child(1),
-        };
-        let trained = job.train(&mut inputs, &self.setup.training)?;
-        Ok(AutoencoderModel {
-            input: inputs.scaler,
-            layers: trained.layers,
-            code_depth,
-            tied: self.tied,
-            output: output.scaler,
-            history: vec![trained.history],
-        })
+        let architecture = Architecture { tied: self.tied, ..Architecture::new(layers) };
+        let mut problem =
+            reconstruction::problem(stage, architecture, noise.as_slice(), (&data, &output));
+        if self.start.is_some() {
+            problem.defaults = problem.defaults.gentler();
+        }
+        let Trained { layers, history } = problem.solve(&mut data, &self.setup.training)?;
+        let network = Network { scaler: data.scaler, layers, history: vec![history] };
+        Ok(AutoencoderModel::new(network, code_depth, self.tied, output.scaler))
     }
 }

@@ -5,12 +5,12 @@ use std::fmt;
 use ndarray::{Array1, Array2, ArrayRef2};
 
 use super::reconstruction::Output;
+use crate::backend::{Compiled, Pipeline, network_accessors};
 use crate::data::{Scaler, Table};
 use crate::error::check_shape;
-use crate::kernels::restore::Units;
-use crate::network::{Pipeline, check_chain, weight_count};
-use crate::training::Inputs;
-use crate::{Activation, Float, History, Layer, Result, summary};
+use crate::model::{Network, Readout, check_chain, summary, weight_count};
+use crate::training::Dataset;
+use crate::{Activation, Float, Layer, Result, Stack};
 
 /// An encoder from `d` columns to a code of `h`, and a decoder back.
 ///
@@ -18,14 +18,14 @@ use crate::{Activation, Float, History, Layer, Result, summary};
 /// names any cell that is infinite, too large, or NaN where missing cells were not allowed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct AutoencoderModel {
-    pub(crate) input: Scaler,
     /// The encoder's layers, then the decoder's.
-    pub(crate) layers: Vec<Layer>,
+    pub(crate) network: Compiled,
     /// How many of them are the encoder's.
     pub(crate) code_depth: usize,
     pub(crate) tied: bool,
     pub(crate) output: Scaler,
-    pub(crate) history: Vec<History>,
+    /// What takes codes as they are.
+    unscaled: Scaler,
 }
 
 impl AutoencoderModel {
@@ -46,68 +46,79 @@ impl AutoencoderModel {
     pub fn from_layers(encoder: &[Layer], decoder: &[Layer]) -> Result<Self> {
         let layers = [encoder, decoder].concat();
         [encoder, decoder, &layers].into_iter().try_for_each(check_chain)?;
-        let scaler = Scaler::identity(encoder[0].inputs());
-        check_shape("decoder outputs", scaler.columns(), decoder[decoder.len() - 1].outputs())?;
-        Ok(Self {
-            input: scaler.clone(),
-            layers,
-            code_depth: encoder.len(),
-            tied: false,
-            output: scaler,
-            history: Vec::new(),
-        })
+        let network = Network::unscaled(layers);
+        check_shape("decoder outputs", network.scaler.columns(), network.outputs())?;
+        let output = network.scaler.clone();
+        Ok(Self::new(network, encoder.len(), false, output))
+    }
+
+    pub(crate) fn new(network: Network, code_depth: usize, tied: bool, output: Scaler) -> Self {
+        let unscaled = Scaler::identity(network.layers[code_depth].inputs());
+        Self { network: Compiled::new(network), code_depth, tied, output, unscaled }
     }
 
     /// The codes of the rows of `x`: `n × d` to `n × h`.
     pub fn encode<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Array2<T>> {
-        Pipeline::new(&self.input, self.encoder()).encode(Table::of(x))
+        self.encoding().table(Table::of(x), Readout::Outputs)
     }
 
     /// The rows that `codes` stand for: `n × h` to `n × d`.
     pub fn decode<T: Float>(&self, codes: &ArrayRef2<T>) -> Result<Array2<T>> {
-        let unscaled = Scaler::identity(self.decoder()[0].inputs());
-        Pipeline::new(&unscaled, self.decoder())
-            .table(codes, self.columns(), &|out, y, _| self.output.restore(T::cells(out), y))
+        self.decoding().table(Table::of(codes), Readout::Restored(&self.output))
     }
 
     /// Each row encoded and decoded again: `n × d`.
     pub fn reconstruct<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Array2<T>> {
-        self.pipeline().table(x, self.columns(), &|out, y, _| self.output.restore(T::cells(out), y))
+        self.network.pipeline().table(Table::of(x), Readout::Restored(&self.output))
     }
 
     /// Each row's squared distance from its reconstruction.
     pub fn errors<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Array1<T>> {
-        self.pipeline().column(x, &|out, y, room| {
-            self.output.squared_errors(T::cells(out), y, room.x, Units::Original)
-        })
+        self.network
+            .pipeline()
+            .column(Table::of(x), Readout::Error { scaler: &self.output, scaled: false })
     }
 
     /// Each column's part of each row's error: `n × d`. A missing cell's part is 0.
     pub fn column_errors<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Array2<T>> {
-        self.pipeline().table(x, self.columns(), &|out, y, room| {
-            self.output.squared_errors(T::cells(out), y, room.x, Units::Original)
-        })
+        self.network
+            .pipeline()
+            .table(Table::of(x), Readout::CellErrors { scaler: &self.output, scaled: false })
     }
 
     /// Writes one row's code into `code`, [without allocating](crate#one-row-at-a-time).
     pub fn encode_row<T: Float>(&self, row: &[T], code: &mut [T]) -> Result<()> {
-        Pipeline::new(&self.input, self.encoder()).encode_row(row, code)
+        self.encoding().row(row, code, Readout::Outputs)
+    }
+
+    /// Writes the row that one `code` stands for into `out`, [without allocating](crate#one-row-at-a-time).
+    pub fn decode_row<T: Float>(&self, code: &[T], out: &mut [T]) -> Result<()> {
+        self.decoding().row(code, out, Readout::Restored(&self.output))
     }
 
     /// Writes one row's reconstruction into `out`, [without allocating](crate#one-row-at-a-time).
     pub fn reconstruct_row<T: Float>(&self, row: &[T], out: &mut [T]) -> Result<()> {
-        self.pipeline()
-            .row(row, out, self.columns(), &|out, y, _| self.output.restore(T::cells(out), y))
+        self.network.pipeline().row(row, out, Readout::Restored(&self.output))
+    }
+
+    /// The error of one row, [without allocating](crate#one-row-at-a-time).
+    pub fn error_row<T: Float>(&self, row: &[T]) -> Result<T> {
+        self.network.pipeline().number(row, Readout::Error { scaler: &self.output, scaled: false })
+    }
+
+    /// The encoder with its scaling: a stack that gives this model's codes, and can be fine-tuned.
+    pub fn to_stack(&self) -> Stack {
+        Stack::new(Network { layers: self.encoder().to_vec(), ..Network::clone(&self.network) })
     }
 
     /// The layers from a scaled row to its code.
     pub fn encoder(&self) -> &[Layer] {
-        &self.layers[..self.code_depth]
+        &self.network.layers[..self.code_depth]
     }
 
     /// The layers from a code to a scaled row.
     pub fn decoder(&self) -> &[Layer] {
-        &self.layers[self.code_depth..]
+        &self.network.layers[self.code_depth..]
     }
 
     /// Whether the decoder's weights are the encoder's, transposed.
@@ -117,36 +128,33 @@ impl AutoencoderModel {
 
     /// The number of weights, biases included. Tied weights count once.
     pub fn weight_count(&self) -> usize {
-        weight_count(&self.layers)
-            - if self.tied { self.columns() * self.layers[0].outputs() } else { 0 }
+        weight_count(&self.network.layers)
+            - if self.tied { self.encoder()[0].matrix().len() } else { 0 }
     }
 
-    /// The record of each stage of the fit that made this model.
-    pub fn history(&self) -> &[History] {
-        &self.history
+    network_accessors!();
+
+    fn encoding(&self) -> Pipeline<'_> {
+        self.network.pipeline().up_to(self.code_depth)
     }
 
-    pub(crate) fn columns(&self) -> usize {
-        self.input.columns()
+    fn decoding(&self) -> Pipeline<'_> {
+        self.network.pipeline().after(self.code_depth, &self.unscaled)
     }
 
-    fn pipeline(&self) -> Pipeline<'_> {
-        Pipeline::new(&self.input, &self.layers)
-    }
-
-    /// This model's output, for further training on `inputs`.
-    pub(super) fn output_for(&self, inputs: &mut Inputs<'_>) -> Result<Output> {
-        let activation = self.layers.last().map_or(Activation::Linear, Layer::activation);
-        if self.output.affine() == self.input.affine() && activation == Activation::Linear {
-            return Ok(Output::like(inputs, activation));
+    /// This model's output, for further training on `data`.
+    pub(super) fn output_for(&self, data: &mut Dataset<'_>) -> Result<Output> {
+        let activation = self.network.last_layer().activation;
+        if self.output.affine() == self.scaler().affine() && activation == Activation::Linear {
+            return Ok(Output::like(data, activation));
         }
-        Output::scaled_by(inputs, self.output.clone(), activation)
+        Output::scaled_by(data, self.output.clone(), activation)
     }
 }
 
 impl fmt::Display for AutoencoderModel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = if self.tied { "Tied autoencoder" } else { "Autoencoder" };
-        summary::network(f, name, &self.input, &self.layers, self.weight_count(), &self.history)
+        summary::network(f, name, &self.network, self.weight_count())
     }
 }

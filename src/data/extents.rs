@@ -8,7 +8,7 @@ use super::{Rows, Table, with_view};
 use crate::Result;
 use crate::error::check_shape;
 use crate::kernels::Number;
-use crate::kernels::noise::Key;
+use crate::random::Key;
 
 /// Rows that medians and percentiles are estimated from.
 const SAMPLE_ROWS: usize = 1024;

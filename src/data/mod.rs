@@ -1,5 +1,6 @@
 //! The caller's data: its number types, its chunks and its scaling.
 
+mod answers;
 mod chunks;
 mod extents;
 mod joiner;
@@ -11,12 +12,14 @@ mod staging;
 mod survey;
 mod table;
 
+pub(crate) use answers::Answers;
 pub use chunks::Chunks;
 pub(crate) use chunks::Visitor;
 pub(crate) use joiner::Joiner;
 pub(crate) use ranges::Ranges;
 pub(crate) use rows::{Rows, Selection};
-pub(crate) use scaler::{Findings, Scaler};
+pub(crate) use scaler::Findings;
+pub use scaler::Scaler;
 pub(crate) use scaling::Check;
 pub use scaling::Scaling;
 pub(crate) use staging::Staging;

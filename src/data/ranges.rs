@@ -3,16 +3,14 @@
 use crate::kernels::Buffer;
 
 /// Each column's lowest and highest value, in scaled units.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Ranges([Buffer; 2]);
 
 impl Ranges {
-    pub fn new(ranges: impl ExactSizeIterator<Item = (f64, f64)>) -> Self {
-        let [mut lows, mut highs] = [(); 2].map(|()| Buffer::zeros(ranges.len()));
-        for (column, (low, high)) in ranges.enumerate() {
-            (lows[column], highs[column]) = (low as f32, high as f32);
-        }
-        Self([lows, highs])
+    pub fn new(ranges: impl ExactSizeIterator<Item = (f64, f64)> + Clone) -> Self {
+        let (lows, highs) =
+            (ranges.clone().map(|range| range.0 as f32), ranges.map(|range| range.1 as f32));
+        Self([Buffer::copied(lows), Buffer::copied(highs)])
     }
 
     /// Padded rows of the lowest and of the highest values, from `first_column` on.

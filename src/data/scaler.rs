@@ -3,7 +3,7 @@
 use super::{Cells, Table, with_view};
 use crate::kernels::affine::{Affine, Pick};
 use crate::kernels::restore::Units;
-use crate::kernels::{View, ViewMut, sums};
+use crate::kernels::{Buffer, View, ViewMut, sums};
 use crate::{Error, Result, Scaling};
 
 /// The columns that fitting found worth a mention.
@@ -14,22 +14,42 @@ pub(crate) struct Findings {
     pub missing: Vec<usize>,
 }
 
+/// A model's fitted scaling: each column becomes `(clip(x, low, high) − centre) / spread`.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Scaler {
-    /// The rule that this was fitted by.
-    pub rule: Scaling,
+pub struct Scaler {
+    pub(crate) rule: Scaling,
     /// Whether NaN marks a missing cell, instead of being an error.
-    pub allow_missing: bool,
-    pub findings: Findings,
+    pub(crate) allow_missing: bool,
+    pub(crate) findings: Findings,
     double: Affine<f64>,
     /// The same in `f32`, which is faster, if rounding to it does no harm.
     single: Option<Affine<f32>>,
 }
 
 impl Scaler {
+    /// The rule that it was fitted by.
+    pub fn rule(&self) -> Scaling {
+        self.rule
+    }
+
+    /// What is subtracted from each column.
+    pub fn centre(&self) -> &[f64] {
+        &self.double.centre
+    }
+
+    /// What each column is then divided by. A constant column has 0, and scales to 0.
+    pub fn spread(&self) -> &[f64] {
+        &self.double.spread
+    }
+
+    /// The lowest and the highest value of each column that is not clipped.
+    pub fn bounds(&self) -> (&[f64], &[f64]) {
+        (&self.double.low, &self.double.high)
+    }
+
     /// Clips each column to `low..=high`, subtracts `centre` and divides by `spread`. A spread of 0
     /// marks a constant column, which scales to 0 and is restored as its centre.
-    pub fn new(low: Vec<f64>, high: Vec<f64>, centre: Vec<f64>, spread: Vec<f64>) -> Self {
+    pub(crate) fn new(low: Vec<f64>, high: Vec<f64>, centre: Vec<f64>, spread: Vec<f64>) -> Self {
         let factor = spread.iter().map(|&s| if s == 0.0 { 0.0 } else { s.recip() }).collect();
         let double = Affine { low, high, centre, factor, spread };
         let fits_single = double.centre.iter().zip(&double.spread).all(|(&centre, &spread)| {
@@ -54,22 +74,22 @@ impl Scaler {
     }
 
     /// The same `centre` and `spread` for every column, without clipping.
-    pub fn uniform(columns: usize, centre: f64, spread: f64) -> Self {
+    pub(crate) fn uniform(columns: usize, centre: f64, spread: f64) -> Self {
         let [low, high, centre, spread] =
             [f64::MIN, f64::MAX, centre, spread].map(|v| vec![v; columns]);
         Self::new(low, high, centre, spread)
     }
 
-    pub fn identity(columns: usize) -> Self {
+    pub(crate) fn identity(columns: usize) -> Self {
         Self::uniform(columns, 0.0, 1.0)
     }
 
-    pub fn with_spreads(&self, spreads: Vec<f64>) -> Self {
+    pub(crate) fn with_spreads(&self, spreads: Vec<f64>) -> Self {
         self.edited(|rule| rule.spread = spreads)
     }
 
     /// The same units, clipping only what `other` clips too.
-    pub fn widened_to(&self, other: &Self) -> Self {
+    pub(crate) fn widened_to(&self, other: &Self) -> Self {
         self.edited(|Affine { low, high, .. }| {
             low.iter_mut().zip(&other.double.low).for_each(|(low, &other)| *low = low.min(other));
             high.iter_mut()
@@ -86,17 +106,23 @@ impl Scaler {
         Self { double, single, ..self.clone() }
     }
 
-    pub fn columns(&self) -> usize {
+    pub(crate) fn columns(&self) -> usize {
         self.double.centre.len()
     }
 
-    pub fn affine(&self) -> &Affine<f64> {
+    pub(crate) fn affine(&self) -> &Affine<f64> {
         &self.double
     }
 
     /// Fills `out` with the picked rows of `x`, scaled, from `first_column` on. A cell that is not
     /// finite becomes NaN.
-    pub fn gather(&self, out: ViewMut<'_>, x: Table<'_>, rows: Pick<'_>, first_column: usize) {
+    pub(crate) fn gather(
+        &self,
+        out: ViewMut<'_>,
+        x: Table<'_>,
+        rows: Pick<'_>,
+        first_column: usize,
+    ) {
         match (x, &self.single) {
             (Table::F32(x), Some(single)) => single.gather(out, x, rows, first_column),
             _ => with_view!(x, x => self.double.gather(out, x, rows, first_column)),
@@ -104,7 +130,12 @@ impl Scaler {
     }
 
     /// Fills `out` with all of `x`, scaled. NaN remains only in missing cells, if those are allowed.
-    pub fn scale(&self, mut out: ViewMut<'_>, x: Table<'_>, what: &'static str) -> Result<()> {
+    pub(crate) fn scale(
+        &self,
+        mut out: ViewMut<'_>,
+        x: Table<'_>,
+        what: &'static str,
+    ) -> Result<()> {
         self.gather(out.view_mut(), x, Pick::All, 0);
         if sums::all_finite(out.view()) {
             return Ok(());
@@ -122,8 +153,17 @@ impl Scaler {
         refuse_first(out.view(), x, what, is_bad)
     }
 
+    /// Refuses the first cell of `x` that cannot be scaled.
+    pub(crate) fn check(&self, x: Table<'_>, what: &'static str) -> Result<()> {
+        let mut row = Buffer::empty();
+        (0..x.rows()).try_for_each(|i| {
+            self.scale(row.dense(1, x.columns()), x.select_rows(i..i + 1), what)
+                .map_err(|error| error.after_rows(i))
+        })
+    }
+
     /// Writes `scaled` in the caller's units.
-    pub fn restore(&self, out: Cells<'_>, scaled: View<'_>) {
+    pub(crate) fn restore(&self, out: Cells<'_>, scaled: View<'_>) {
         match (out, &self.single) {
             (Cells::F32(out), Some(single)) => single.restore(out, scaled),
             (Cells::F32(out), None) => self.double.restore(out, scaled),
@@ -133,7 +173,13 @@ impl Scaler {
 
     /// Writes how far `scaled`, once restored, is from the caller's rows: by cell, or by row if `out`
     /// is one column.
-    pub fn squared_errors(&self, out: Cells<'_>, scaled: View<'_>, x: Table<'_>, units: Units) {
+    pub(crate) fn squared_errors(
+        &self,
+        out: Cells<'_>,
+        scaled: View<'_>,
+        x: Table<'_>,
+        units: Units,
+    ) {
         match (out, x, &self.single) {
             (Cells::F32(out), Table::F32(x), Some(single)) => {
                 single.squared_errors(out, scaled, x, units)

@@ -3,35 +3,37 @@
 use ndarray::{Array2, ArrayView1, Axis, Slice};
 
 use super::labels::Labels;
+use crate::backend::Pipeline;
 use crate::data::{Scaler, Table};
-use crate::kernels::noise::Key;
-use crate::network::Pipeline;
-use crate::training::{Recipe, Strength, steps_for};
+use crate::model::Readout;
+use crate::objective::Strength;
+use crate::random::Key;
+use crate::training::{Defaults, steps_for};
 use crate::{Noise, Result};
 
 /// Rows among which neighbours are looked for, and rows that they are looked for from.
 const CANDIDATES: usize = 512;
 const QUERIES: usize = 64;
 
-pub(super) fn for_targets(rows: usize) -> Recipe {
-    Recipe {
+pub(super) fn for_targets(rows: usize) -> Defaults {
+    Defaults {
         batch_size: (rows / 8).clamp(32, 128),
         steps: steps_for(3000, rows),
         rate: 5e-3,
-        shrinkage: 0.1,
-        ..Recipe::PLAIN
+        decoupled_decay: 0.1,
+        ..Defaults::PLAIN
     }
 }
 
 /// Classes far apart gain from small weights, but a fine boundary needs large ones.
-pub(super) fn for_labels(rows: usize, gap: Gap) -> Recipe {
-    let shrinkage = (0.025 * gap.0).clamp(0.05, 0.3);
-    Recipe { steps: steps_for(6000, rows), dropout: 0.15, shrinkage, ..for_targets(rows) }
+pub(super) fn for_labels(rows: usize, gap: Gap) -> Defaults {
+    let decoupled_decay = (0.025 * gap.0).clamp(0.05, 0.3);
+    Defaults { steps: steps_for(6000, rows), dropout: 0.15, decoupled_decay, ..for_targets(rows) }
 }
 
-pub(super) fn for_pool(rows: usize, pool_rows: usize) -> Recipe {
+pub(super) fn for_pool(rows: usize, pool_rows: usize) -> Defaults {
     let steps = steps_for(3000, rows.max(pool_rows));
-    Recipe { steps, rate: 3e-3, dropout: 0.1, shrinkage: 0.0, ..for_targets(rows) }
+    Defaults { steps, rate: 3e-3, dropout: 0.1, decoupled_decay: 0.0, ..for_targets(rows) }
 }
 
 /// The median distance, in scaled units, from a labelled row to the nearest one of another class.
@@ -42,8 +44,9 @@ pub(super) struct Gap(f64);
 impl Gap {
     pub fn measure(x: Table<'_>, labels: &Labels, scaler: &Scaler) -> Result<Self> {
         let picked = Key(0).spread(CANDIDATES, x.rows());
-        let rows: Array2<f32> =
-            Pipeline::new(scaler, &[]).threads(1).encode(x.copy_rows(&picked).table())?;
+        let rows: Array2<f32> = Pipeline::scaling(scaler)
+            .threads(1)
+            .table(x.copy_rows(&picked).table(), Readout::Outputs)?;
         let (step, class) =
             (picked.len().div_ceil(QUERIES), |row: usize| labels.indices[picked[row]]);
         let products = rows.slice_axis(Axis(0), Slice::new(0, None, step as isize)).dot(&rows.t());

@@ -4,28 +4,22 @@ use ndarray::ArrayView1;
 
 use super::defaults::{self, Gap};
 use super::labels::{self, Labels};
-use super::targets::{Supervised, Targets};
-use super::{Answers, Classifier, FineTuner, Regressor, Start};
-use crate::data::{Check, Rows, Scaler, Table};
+use super::{Classifier, FineTuner, Regressor, Start, Validation};
+use crate::backend::{Compiled, check_memory};
+use crate::data::{Answers, Check, Rows, Scaler, Survey, Table};
 use crate::error::{check_columns, check_option, check_shape};
-use crate::network::{Architecture, check_widths, widths};
-use crate::training::{Corruption, Inputs, Job, Pool, Recipe, Trained};
-use crate::{Activation, Error, Layer, Noise, Result, Stage};
+use crate::model::{Architecture, Network, check_widths, weight_count, widths};
+use crate::objective::{Consistency, Corruption, Objective, Target};
+use crate::random::Stream;
+use crate::training::{Dataset, Defaults, Fit, Problem, Trained};
+use crate::{Activation, Error, Layer, Noise, Result, Stage, Stop};
 
 impl<'a> Start<'a> {
-    fn scaler(self) -> &'a Scaler {
+    fn network(self) -> &'a Network {
         match self {
-            Self::Stack(stack) => &stack.input,
-            Self::Classifier(classifier) => &classifier.input,
-            Self::Regressor(regressor) => &regressor.input,
-        }
-    }
-
-    fn layers(self) -> &'a [Layer] {
-        match self {
-            Self::Stack(stack) => &stack.layers,
-            Self::Classifier(classifier) => &classifier.layers,
-            Self::Regressor(regressor) => &regressor.layers,
+            Self::Stack(stack) => &stack.network,
+            Self::Classifier(classifier) => &classifier.network,
+            Self::Regressor(regressor) => &regressor.network,
         }
     }
 }
@@ -36,7 +30,8 @@ impl FineTuner<'_> {
         x: Table<'_>,
         given: ArrayView1<'_, usize>,
     ) -> Result<Classifier> {
-        let mut inputs = self.prepare(x)?;
+        let (labels, validation_labels);
+        let mut data = self.prepare(x)?;
         check_shape("labels", x.rows(), given.len())?;
         let classes = match self.start {
             Start::Stack(_) => labels::classes(given)?,
@@ -45,87 +40,82 @@ impl FineTuner<'_> {
                 return Err(Error::Conflict("a resumed regressor cannot classify"));
             }
         };
-        let labels = Labels::new(given, &classes, self.class_weights.as_ref())?;
-        let validation = match (self.answers, inputs.validation) {
-            (Some(Answers::Labels(answers)), Some(x)) => {
-                check_shape("validation labels", x.rows(), answers.len())?;
-                Some(Targets::Labels(labels.weighted_alike(answers, &classes)?))
+        labels = Labels::new(given, &classes, self.class_weights.as_ref())?;
+        data.answers = labels.answers();
+        match (self.validation, &mut data.validation) {
+            (Some(Validation::Labels(given)), Some((x, answers))) => {
+                check_shape("validation labels", x.rows(), given.len())?;
+                validation_labels = labels.weighted_alike(given, &classes)?;
+                *answers = validation_labels.answers();
             }
             (Some(_), _) => {
                 return Err(Error::Conflict("a classifier is validated on labels, not targets"));
             }
-            _ => None,
-        };
-        let last_width = self.start.layers().last().map(Layer::outputs);
-        let outputs = if classes.len() == 2 && last_width == Some(1) { 1 } else { classes.len() };
-        let scaler = inputs.scaler.clone();
-        let gap = Gap::measure(x, &labels, &scaler)?;
-        let pool = self
-            .pool
-            .map(|pool| Pool::new(pool, &scaler, &labels.shares(), gap.strength(), inputs.threads))
-            .transpose()?;
-        let recipe = match &pool {
+            _ => {}
+        }
+        let gap = Gap::measure(x, &labels, &data.scaler)?;
+        let defaults = match self.pool {
             Some(pool) => defaults::for_pool(x.rows(), pool.rows()),
             None => defaults::for_labels(x.rows(), gap),
         };
-        let goal = Goal {
-            outputs,
-            targets: Targets::Labels(labels),
-            validation,
-            pool,
-            recipe,
-            noise: gap.noise(self.pool.is_some()),
-        };
-        let trained = self.train(&mut inputs, goal)?;
-        if trained.pool_misleads {
-            return Self { pool: None, ..self.clone() }.train_classifier(x, given);
+        let is_binary = classes.len() == 2 && self.start.network().outputs() == 1;
+        let goal =
+            (Target::Label { classes: classes.len() }, if is_binary { 1 } else { classes.len() });
+        let mut problem =
+            self.problem(&data, goal, labels.baseline(), defaults, gap.noise(self.pool.is_some()))?;
+        if let Some(x) = self.pool {
+            Survey::take(&mut Rows::Table(x), &data.scaler, "the unlabelled rows", data.threads)?;
+            let shares = labels.shares().iter().map(|&share| share as f32).collect();
+            problem.objective.consistency =
+                Some(Consistency { x, strength: gap.strength(), shares });
         }
-        Ok(Classifier {
-            input: inputs.scaler,
-            layers: trained.layers,
-            classes,
-            history: vec![trained.history],
-        })
+
+        let mut fit = Fit::new(problem, x.rows(), &self.setup.training);
+        while !fit.is_finished() {
+            fit.advance(&mut data)?;
+            let is_misled =
+                fit.teacher().is_some_and(|teacher| teacher.found_no_gaps(fit.progress()));
+            if is_misled && fit.history().stop != Stop::Callback {
+                return Self { pool: None, ..self.clone() }.train_classifier(x, given);
+            }
+        }
+        Ok(Classifier { network: compile(data.scaler, fit.finish()?), classes })
     }
 
     pub(super) fn train_regressor(&self, x: Table<'_>, targets: Table<'_>) -> Result<Regressor> {
         if self.pool.is_some() || self.class_weights.is_some() {
             return Err(Error::Conflict("unlabelled rows and class weights are for classifiers"));
         }
-        let mut inputs = self.prepare(x)?;
+        let mut data = self.prepare(x)?;
         check_shape("rows of targets", x.rows(), targets.rows())?;
         check_columns(targets.columns())?;
-        let output = self.target_scaler(targets, &inputs)?;
-        let validation = match (self.answers, inputs.validation) {
-            (Some(Answers::Targets(answers)), Some(x)) => {
-                check_shape("rows of validation targets", x.rows(), answers.rows())?;
-                Some(Targets::values(answers, &output, "the validation targets")?)
+        let output = self.target_scaler(targets, &data)?;
+        let survey = |values, what| Survey::take(&mut Rows::Table(values), &output, what, 1);
+        data.answers = Answers::Values(targets);
+        match (self.validation, &mut data.validation) {
+            (Some(Validation::Targets(given)), Some((x, answers))) => {
+                check_shape("rows of validation targets", x.rows(), given.rows())?;
+                *answers =
+                    survey(given, "the validation targets").map(|_| Answers::Values(given))?;
             }
             (Some(_), _) => {
                 return Err(Error::Conflict("a regressor is validated on targets, not labels"));
             }
-            _ => None,
-        };
-        let goal = Goal {
-            outputs: targets.columns(),
-            targets: Targets::values(targets, &output, "the targets")?,
-            validation,
-            pool: None,
-            recipe: defaults::for_targets(x.rows()),
-            noise: Vec::new(),
-        };
-        let trained = self.train(&mut inputs, goal)?;
-        Ok(Regressor {
-            input: inputs.scaler,
-            layers: trained.layers,
-            output,
-            history: vec![trained.history],
-        })
+            _ => {}
+        }
+        let (goal, baseline) = (
+            (Target::Values(output.clone()), targets.columns()),
+            survey(targets, "the targets")?.baseline(),
+        );
+        let problem =
+            self.problem(&data, goal, baseline, defaults::for_targets(x.rows()), Vec::new())?;
+        let trained = problem.solve(&mut data, &self.setup.training)?;
+        Ok(Regressor { network: compile(data.scaler, trained), output })
     }
 
-    fn target_scaler(&self, targets: Table<'_>, inputs: &Inputs<'_>) -> Result<Scaler> {
-        let allow_missing = inputs.scaler.allow_missing;
-        let check = Check { allow_missing, what: "the targets", threads: inputs.threads };
+    fn target_scaler(&self, targets: Table<'_>, data: &Dataset<'_>) -> Result<Scaler> {
+        let allow_missing = data.scaler.allow_missing;
+        let check = Check { allow_missing, what: "the targets", threads: data.threads };
         match self.start {
             Start::Stack(_) => self.setup.scaling.unwrap_or_default().fit_targets(targets, check),
             Start::Regressor(Regressor { output, .. }) => {
@@ -142,16 +132,17 @@ impl FineTuner<'_> {
         }
     }
 
-    fn prepare<'b>(&'b self, x: Table<'b>) -> Result<Inputs<'b>> {
+    fn prepare<'b>(&'b self, x: Table<'b>) -> Result<Dataset<'b>> {
         self.noise.map_or(Ok(()), Noise::check)?;
-        let scaler = self.start.scaler();
+        let scaler = &self.start.network().scaler;
         self.setup.keep_scaling(Some(scaler).filter(|_| !matches!(self.start, Start::Stack(_))))?;
         self.setup.prepare(Rows::Table(x), scaler.columns(), Some(scaler))
     }
 
     /// The earlier layers, for rows scaled by `scaler`, ending in `outputs` linear units.
-    fn network(&self, scaler: &Scaler, outputs: usize) -> Result<Vec<Layer>> {
-        let (earlier, mut layers) = (self.start.scaler(), self.start.layers().to_vec());
+    fn layers(&self, scaler: &Scaler, outputs: usize) -> Result<Vec<Layer>> {
+        let (earlier, mut layers) =
+            (&self.start.network().scaler, self.start.network().layers.clone());
         if scaler.rule != earlier.rule {
             layers[0] = layers[0].rescaled(earlier, scaler);
         }
@@ -164,7 +155,7 @@ impl FineTuner<'_> {
             }
             last => {
                 check_widths(&[&widths[..], &[outputs]].concat())?;
-                let key = self.setup.training.key().child(0).child(0);
+                let key = self.setup.training.stage_key(Stage::Whole).stream(Stream::Weights);
                 layers.push(Layer::random(last, outputs, Activation::Linear, key));
             }
         }
@@ -178,44 +169,32 @@ impl FineTuner<'_> {
         Ok(layers)
     }
 
-    fn train(&self, inputs: &mut Inputs<'_>, goal: Goal<'_>) -> Result<Trained> {
-        let Goal { outputs, targets, validation, pool, recipe, noise } = goal;
-        let (scaler, is_classifier) =
-            (inputs.scaler.clone(), matches!(targets, Targets::Labels(_)));
-        let layers = self.network(&scaler, outputs)?;
-
-        let corruption =
-            Corruption::new(&self.noise.map_or(noise, |own| vec![own]), &inputs.survey);
-        let task = Supervised { scaler: &scaler, corruption: &corruption, targets };
-        let validation_task = validation.map(|targets| Supervised { targets, ..task });
-        let job = Job {
+    /// The problem of giving `target` from this many `outputs`, under `noise` unless the caller chose one.
+    fn problem(
+        &self,
+        data: &Dataset<'_>,
+        (target, outputs): (Target, usize),
+        baseline: f64,
+        defaults: Defaults,
+        noise: Vec<Noise>,
+    ) -> Result<Problem<'_>> {
+        let layers = self.layers(&data.scaler, outputs)?;
+        check_memory(weight_count(&layers))?;
+        let corruption = Corruption::new(&self.noise.map_or(noise, |own| vec![own]), &data.survey);
+        Ok(Problem {
             stage: Stage::Whole,
-            network: Architecture {
-                layers,
-                tied: false,
-                frozen: self.frozen,
-                whole_output: is_classifier,
+            architecture: Architecture { frozen: self.frozen, ..Architecture::new(layers) },
+            objective: Objective::new(&data.scaler, corruption, target),
+            baseline,
+            defaults: if matches!(self.start, Start::Stack(_)) {
+                defaults
+            } else {
+                defaults.gentler()
             },
-            loss: task.targets.loss(),
-            task: &task,
-            validation_task: validation_task.as_ref().unwrap_or(&task),
-            pool,
-            refills: None,
-            baseline: task.targets.baseline(),
-            recipe: if matches!(self.start, Start::Stack(_)) { recipe } else { recipe.gentler() },
-            key: self.setup.training.key().child(0).child(1),
-        };
-        job.train(inputs, &self.setup.training)
+        })
     }
 }
 
-/// What differs between training a classifier and a regressor.
-struct Goal<'a> {
-    outputs: usize,
-    targets: Targets<'a>,
-    validation: Option<Targets<'a>>,
-    pool: Option<Pool<'a>>,
-    recipe: Recipe,
-    /// The noise unless the caller chose one.
-    noise: Vec<Noise>,
+fn compile(scaler: Scaler, Trained { layers, history }: Trained) -> Compiled {
+    Compiled::new(Network { scaler, layers, history: vec![history] })
 }

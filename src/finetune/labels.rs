@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use ndarray::ArrayView1;
 
+use crate::data::Answers;
 use crate::error::check_option;
 use crate::{Error, Result};
 
@@ -77,6 +78,15 @@ impl Labels {
             indices: indices(labels, classes, "the validation labels")?,
             weights: self.weights.clone(),
         })
+    }
+
+    pub fn answers(&self) -> Answers<'_> {
+        Answers::Labels { classes: &self.indices, weights: &self.weights }
+    }
+
+    /// The cross-entropy of the best prediction that ignores the row.
+    pub fn baseline(&self) -> f64 {
+        self.shares().iter().filter(|&&share| share > 0.0).map(|share| -share * share.ln()).sum()
     }
 
     /// Each class's share of the rows, after weighting.

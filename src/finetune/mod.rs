@@ -5,7 +5,6 @@ mod defaults;
 mod fit;
 mod labels;
 mod regressor;
-mod targets;
 
 use ndarray::{ArrayRef1, ArrayRef2, Ix1};
 
@@ -41,7 +40,7 @@ pub struct FineTuner<'a> {
     noise: Option<Noise>,
     class_weights: Option<ClassWeights>,
     pool: Option<Table<'a>>,
-    answers: Option<Answers<'a>>,
+    validation: Option<Validation<'a>>,
     setup: Setup,
 }
 
@@ -54,7 +53,7 @@ enum Start<'a> {
 
 /// What the validation rows should give.
 #[derive(Clone, Copy, Debug)]
-enum Answers<'a> {
+enum Validation<'a> {
     Labels(Borrowed<'a, usize, Ix1>),
     Targets(Table<'a>),
 }
@@ -82,7 +81,7 @@ impl<'a> FineTuner<'a> {
             noise: None,
             class_weights: None,
             pool: None,
-            answers: None,
+            validation: None,
             setup: Setup::default(),
         }
     }
@@ -112,7 +111,7 @@ impl<'a> FineTuner<'a> {
     /// Measures a classifier on these rows after every epoch, and returns the weights that did best.
     pub fn validation<T: Float>(mut self, x: &ArrayRef2<T>, labels: &'a ArrayRef1<usize>) -> Self {
         self.setup.validation = Some(Table::of(x).to_owned());
-        Self { answers: Some(Answers::Labels(labels.view())), ..self }
+        Self { validation: Some(Validation::Labels(labels.view())), ..self }
     }
 
     /// Like [`validation`](Self::validation), for a regressor.
@@ -122,7 +121,7 @@ impl<'a> FineTuner<'a> {
         targets: &'a ArrayRef2<U>,
     ) -> Self {
         self.setup.validation = Some(Table::of(x).to_owned());
-        Self { answers: Some(Answers::Targets(Table::of(targets))), ..self }
+        Self { validation: Some(Validation::Targets(Table::of(targets))), ..self }
     }
 
     /// Sets the options that all trainers share.

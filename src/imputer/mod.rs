@@ -1,22 +1,20 @@
 //! Imputation: a denoising autoencoder that fills the gaps in a row, and then improves on its own
 //! guesses, pass after pass.
 
-pub(crate) mod model;
+mod model;
 
 use ndarray::{Array1, ArrayRef2, ArrayView2, Zip};
 
 pub use self::model::ImputerModel;
-use crate::autoencoder::reconstruction::Output;
-use crate::data::{Ranges, Rows, Scaler, Table, with_view};
+use crate::autoencoder::reconstruction::{Output, check_size};
+use crate::data::{Rows, Table, with_view};
 use crate::error::check_columns;
-use crate::kernels::noise::{self, Draw};
-use crate::kernels::sums;
-use crate::network::{Architecture, Refills, check_widths};
+use crate::model::{Architecture, Network, Refills};
+use crate::objective::{Corruption, Objective, Target};
 use crate::training::{
-    Batch, Inputs, Job, Loaded, Loss, Recipe, Setup, Slice, Task, Trained, setup_options,
-    steps_for, validation_option,
+    Dataset, Defaults, Problem, Setup, Trained, setup_options, steps_for, validation_option,
 };
-use crate::{Activation, Float, Result, Stage, Training};
+use crate::{Activation, Float, Noise, Result, Stage, Training};
 
 /// Learns to fill missing cells, marked by NaN, from rows that may have gaps themselves.
 ///
@@ -71,92 +69,104 @@ impl Imputer {
         let (rows, columns, training) = (x.rows(), x.columns(), &self.setup.training);
         let hidden = self.hidden.unwrap_or(columns.saturating_mul(4).min(rows).clamp(256, 2048));
         check_columns(columns)?;
-        check_widths(&[columns, hidden])?;
-        let mut inputs = self.setup.prepare(Rows::Table(x), columns, None)?;
+        check_size(&[columns, hidden])?;
+        let mut data = self.setup.prepare(Rows::Table(x), columns, None)?;
         let (low, high) = extremes(x);
-        let ranges = model::scaled_ranges(&inputs.scaler, &low, &high);
-        let trainer = Trainer { output: Output::like(&inputs, Activation::Linear), ranges, hidden };
+        let refills = model::refills(TRAINING_REFILLS, &data.scaler, &low, &high);
+        let trainer = Trainer { output: Output::like(&data, Activation::Linear), refills, hidden };
 
-        let is_small = (FEWEST_FOR_TRIALS..FEWEST_FOR_BOLD.max(10 * columns)).contains(&rows);
-        let caution = if is_small && training.chooses_its_budget() {
-            trainer.best_caution(&mut inputs, training)?
+        let is_small = (FEWEST_FOR_TRIALS..FEWEST_FOR_FREE.max(10 * columns)).contains(&rows);
+        let regularisation = if is_small && training.chooses_its_budget() {
+            trainer.best_regularisation(&mut data, training)?
         } else {
-            BOLD
+            FREE
         };
-        let Trained { layers, history, .. } = trainer.train(&mut inputs, caution, training)?;
-        Ok(ImputerModel { input: inputs.scaler, layers, low, high, history: vec![history] })
+        let Trained { layers, history } = trainer.train(&mut data, regularisation, training)?;
+        Ok(ImputerModel::new(
+            Network { scaler: data.scaler, layers, history: vec![history] },
+            low,
+            high,
+        ))
     }
 }
 
 /// How strongly the network is held back.
 #[derive(Clone, Copy)]
-struct Caution {
+struct Regularisation {
     activation: Activation,
     dropout: f64,
-    noise: f32,
+    noise: f64,
 }
 
 /// Best given enough rows, or few but clean ones.
-const BOLD: Caution = Caution { activation: Activation::Relu, dropout: 0.0, noise: 0.0 };
-/// Best on few and noisy rows, where the bold network learns the noise and overshoots.
-const WARY: Caution = Caution { activation: Activation::Tanh, dropout: 0.4, noise: 0.4 };
+const FREE: Regularisation =
+    Regularisation { activation: Activation::Relu, dropout: 0.0, noise: 0.0 };
+/// Best on few and noisy rows, where the free network learns the noise and overshoots.
+const STRONG: Regularisation =
+    Regularisation { activation: Activation::Tanh, dropout: 0.4, noise: 0.4 };
 
 /// Between these numbers of rows, a trial on held-out rows decides between the two, unless the
 /// caller has fixed the epochs.
 const FEWEST_FOR_TRIALS: usize = 10;
-const FEWEST_FOR_BOLD: usize = 4000;
+const FEWEST_FOR_FREE: usize = 4000;
 
 /// The most passes before a training step. Later ones change the guesses too little to matter.
 const TRAINING_REFILLS: usize = 4;
 
+/// Each row hides a random share of its cells, up to this.
+const MOST_HIDDEN: f32 = 0.5;
+
 struct Trainer {
     output: Output,
-    ranges: Ranges,
+    refills: Refills,
     hidden: usize,
 }
 
 impl Trainer {
-    fn best_caution(&self, inputs: &mut Inputs<'_>, training: &Training) -> Result<Caution> {
-        let trial = if inputs.validation.is_some() {
+    fn best_regularisation(
+        &self,
+        data: &mut Dataset<'_>,
+        training: &Training,
+    ) -> Result<Regularisation> {
+        let trial = if data.validation.is_some() {
             training.trial()
         } else {
             training.trial().hold_out(0.2)
         };
-        let mut error = |caution: Caution| -> Result<Option<f64>> {
-            Ok(self.train(inputs, caution, &trial)?.history.validation_errors.last().copied())
+        let mut error = |regularisation: Regularisation| -> Result<Option<f64>> {
+            Ok(self.train(data, regularisation, &trial)?.history.validation_errors.last().copied())
         };
-        Ok(if error(WARY)? < error(BOLD)? { WARY } else { BOLD })
+        Ok(if error(STRONG)? < error(FREE)? { STRONG } else { FREE })
     }
 
     fn train(
         &self,
-        inputs: &mut Inputs<'_>,
-        caution: Caution,
+        data: &mut Dataset<'_>,
+        regularisation: Regularisation,
         training: &Training,
     ) -> Result<Trained> {
-        let (key, rows) = (training.key(), inputs.survey.rows);
-        let task = HiddenCells { scaler: &self.output.scaler, noise: caution.noise };
-        let layers = self.output.random_layers(self.hidden, caution.activation, key.child(0));
-        let recipe = Recipe {
-            steps: steps_for(rows.clamp(3000, 8000), rows),
-            rate: 5e-3 * (256.0 / self.hidden as f64).min(1.0),
-            dropout: caution.dropout,
-            shrinkage: 0.1,
-            ..Recipe::PLAIN
-        };
-        let job = Job {
-            stage: Stage::Layer(1),
-            network: Architecture { layers, tied: false, frozen: 0, whole_output: false },
-            loss: Loss::Squared,
-            task: &task,
-            validation_task: &task,
-            pool: None,
-            refills: Some(Refills { count: TRAINING_REFILLS, ranges: &self.ranges }),
+        let (stage, rows) = (Stage::Layer(1), data.survey.rows);
+        let layers = self.output.random_layers(
+            self.hidden,
+            regularisation.activation,
+            training.stage_key(stage),
+        );
+        let corruption = Corruption::new(&[Noise::Gaussian(regularisation.noise)], &data.survey);
+        let target = Target::HiddenCells { most: MOST_HIDDEN, refills: self.refills.clone() };
+        let problem = Problem {
+            stage,
+            architecture: Architecture::new(layers),
+            objective: Objective::new(&data.scaler, corruption, target),
             baseline: self.output.survey.baseline() * f64::from(MOST_HIDDEN) / 2.0,
-            recipe,
-            key: key.child(1),
+            defaults: Defaults {
+                steps: steps_for(rows.clamp(3000, 8000), rows),
+                rate: 5e-3 * (256.0 / self.hidden as f64).min(1.0),
+                dropout: regularisation.dropout,
+                decoupled_decay: 0.1,
+                ..Defaults::PLAIN
+            },
         };
-        job.train(inputs, training)
+        problem.solve(data, training)
     }
 }
 
@@ -176,32 +186,4 @@ fn extremes(x: Table<'_>) -> (Vec<f64>, Vec<f64>) {
         (low.mapv(T::widen).to_vec(), high.mapv(T::widen).to_vec())
     }
     with_view!(x, x => of(x))
-}
-
-/// Each row hides a random share of its cells, up to this.
-const MOST_HIDDEN: f32 = 0.5;
-
-/// The input is a row with some cells hidden, and those cells are the target.
-struct HiddenCells<'a> {
-    scaler: &'a Scaler,
-    /// The deviation of Gaussian noise on the other cells.
-    noise: f32,
-}
-
-impl Task for HiddenCells<'_> {
-    fn load(&self, batch: Batch<'_>, mut inputs: Slice<'_>, mut targets: Slice<'_>) -> Loaded {
-        targets.gather(self.scaler, batch.x, batch.rows);
-        sums::copy(inputs.cells.view_mut(), targets.cells.view());
-        if batch.is_training && self.noise > 0.0 {
-            noise::draw(
-                inputs.cells.view_mut(),
-                inputs.first_column,
-                batch.key.child(2),
-                Draw::Gaussian(self.noise),
-            );
-        }
-        let share = |row: usize| MOST_HIDDEN * batch.key.child(1).child(row as u64).fraction();
-        noise::hide(inputs.cells, targets.cells, inputs.first_column, batch.key.child(0), share);
-        Loaded::Both
-    }
 }

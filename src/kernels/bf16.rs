@@ -9,7 +9,7 @@ use fearless_simd::{Avx512, f32x16, prelude::*};
 
 use super::product::{MultiplyAdd, Product};
 use super::simd::{level, load, splat, store};
-use super::{Ahead, Buffer, LINE, View};
+use super::{Buffer, LINE, Prefetcher, View};
 
 type Vector = f32x16<Avx512>;
 
@@ -43,10 +43,10 @@ impl Bf16 {
         unsafe { enabled(work) }
     }
 
-    pub fn run(self, product: &Product<'_>, ahead: &mut Ahead) {
+    pub fn run(self, product: &Product<'_>, prefetcher: &mut Prefetcher) {
         self.enable(
             #[inline(always)]
-            || product.run(self.0, self, ahead),
+            || product.run(self.0, self, prefetcher),
         );
     }
 

@@ -5,6 +5,7 @@ use std::ops::{Deref, DerefMut, Range};
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use fearless_simd::Simd;
+use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder};
 
 use super::simd::{Vector, lanes, load};
 
@@ -17,12 +18,12 @@ pub(crate) fn padded(columns: usize) -> usize {
     if columns <= LINE / 2 { LINE / 2 } else { columns.next_multiple_of(LINE) }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 #[repr(C, align(64))]
 struct Line([f32; LINE]);
 
 /// Floats aligned to a cache line.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Buffer(Vec<Line>);
 
 impl Buffer {
@@ -34,6 +35,13 @@ impl Buffer {
         let mut lines = super::memory::reserve(len.div_ceil(LINE));
         lines.resize(len.div_ceil(LINE), Line([0.0; LINE]));
         Self(lines)
+    }
+
+    /// The `values`, and zeros up to the end of a line.
+    pub fn copied(values: impl ExactSizeIterator<Item = f32>) -> Self {
+        let mut buffer = Self::zeros(values.len());
+        buffer.iter_mut().zip(values).for_each(|(cell, value)| *cell = value);
+        buffer
     }
 
     /// The buffer as a matrix of unspecified content. It grows if it must.
@@ -139,6 +147,12 @@ impl<Cells: Deref<Target = [f32]>> Grid<Cells> {
         Grid { cells: &self.cells, rows: self.rows, columns: self.columns, stride: self.stride }
     }
 
+    /// The cells without their padding.
+    pub fn array(&self) -> ArrayView2<'_, f32> {
+        let shape = (self.rows, self.columns).strides((self.stride, 1));
+        ArrayView2::from_shape(shape, self.flat()).expect("`new` checked the span")
+    }
+
     /// Where a block starts. Blocks start on a cache line, so their padding is inside the matrix.
     #[inline]
     fn offset(&self, rows: &Range<usize>, columns: &Range<usize>) -> usize {
@@ -170,6 +184,11 @@ impl<Cells: DerefMut<Target = [f32]>> Grid<Cells> {
     #[inline]
     pub fn view_mut(&mut self) -> ViewMut<'_> {
         Grid { cells: &mut self.cells, rows: self.rows, columns: self.columns, stride: self.stride }
+    }
+
+    pub fn array_mut(&mut self) -> ArrayViewMut2<'_, f32> {
+        let shape = (self.rows, self.columns).strides((self.stride, 1));
+        ArrayViewMut2::from_shape(shape, self.flat_mut()).expect("`new` checked the span")
     }
 
     #[inline]

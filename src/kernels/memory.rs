@@ -3,6 +3,7 @@
 use std::mem::MaybeUninit;
 
 use super::threads::try_for_each;
+use crate::error::Error;
 
 /// An empty vector with room for `len` values, on huge pages if it is large and Linux has them.
 /// Faulting in small pages can take longer than computing what goes into them.
@@ -20,6 +21,15 @@ pub(crate) fn reserve<T>(len: usize) -> Vec<T> {
         }
     }
     values
+}
+
+/// Refuses a job whose `bytes` the system would not give. Asking first, without touching them, turns
+/// what would abort the process into an error.
+pub(crate) fn check_room(bytes: usize) -> Result<(), Error> {
+    let mut room = Vec::<u8>::new();
+    let outcome = room.try_reserve_exact(if bytes < 1 << 26 { 0 } else { bytes });
+    std::hint::black_box(&room);
+    outcome.map_err(|_| Error::OutOfMemory { bytes })
 }
 
 /// A number type.

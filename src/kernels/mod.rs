@@ -5,7 +5,6 @@
 
 mod activation;
 pub(crate) mod affine;
-mod ahead;
 #[cfg(target_arch = "x86_64")]
 mod bf16;
 pub(crate) mod classes;
@@ -16,6 +15,7 @@ pub(crate) mod memory;
 pub(crate) mod noise;
 mod number;
 mod operand;
+mod prefetch;
 mod product;
 pub(crate) mod restore;
 mod runs;
@@ -29,10 +29,10 @@ mod transpose;
 pub(crate) mod update;
 
 pub use activation::Activation;
-pub(crate) use ahead::Ahead;
 pub(crate) use matrix::{Buffer, LINE, Matrix, View, ViewMut, padded};
 pub(crate) use number::Number;
 pub(crate) use operand::{Left, Right};
+pub(crate) use prefetch::Prefetcher;
 pub(crate) use product::{Merge, multiply};
 pub(crate) use runs::copy_rows;
 pub use simd::instruction_set;

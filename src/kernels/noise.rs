@@ -1,48 +1,11 @@
-//! Random numbers as a hash of a key and a cell's place, so that they are the same however the
-//! cells are shared among threads.
+//! Noise on whole vectors of cells. Each cell's random number is [`Key::uniform`] of its place.
 
 use fearless_simd::prelude::*;
 
 use super::runs::{GROUP, groups};
 use super::simd::{Vector, lanes, load, numbers, splat, store, vectorized};
 use super::{ViewMut, math};
-
-/// Names one independent stream of random numbers.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Key(pub u64);
-
-impl Key {
-    /// The stream numbered `index` below this one (SplitMix64's mixing).
-    #[inline]
-    pub fn child(self, index: u64) -> Self {
-        let mut x = self.0.wrapping_add(index.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
-        x = (x ^ (x >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        x = (x ^ (x >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        Self(x ^ (x >> 31))
-    }
-
-    /// A number in `0..1`.
-    #[inline]
-    pub fn fraction(self) -> f32 {
-        (self.0 >> 40) as f32 / (1 << 24) as f32
-    }
-
-    /// Up to `count` rising numbers below `limit`, one from each of equal stretches. Such a sample
-    /// suits sorted and periodic rows alike.
-    pub fn spread(self, count: usize, limit: usize) -> Vec<usize> {
-        let start =
-            |stretch: usize| (stretch as u64 * limit as u64 / count.min(limit) as u64) as usize;
-        (0..count.min(limit))
-            .map(|i| start(i) + self.child(i as u64).below(start(i + 1) - start(i)))
-            .collect()
-    }
-
-    /// A number in `0..limit`.
-    #[inline]
-    pub fn below(self, limit: usize) -> usize {
-        ((u128::from(self.0) * limit as u128) >> 64) as usize
-    }
-}
+use crate::random::Key;
 
 /// What a random number does to a cell.
 #[derive(Clone, Copy)]
@@ -95,13 +58,12 @@ pub(crate) fn hide(
     });
 }
 
-/// MurmurHash3's finaliser, with half of the key mixed in before each multiplication.
+/// [`Key::uniform`] of each lane's `counter`.
 #[inline(always)]
 fn uniform<S: Simd>(_: S, counter: S::u32s, key: Key) -> Vector<S> {
     let x = (counter + key.0 as u32) * 0x85eb_ca6b;
     let x = (x ^ (x >> 13) ^ (key.0 >> 32) as u32) * 0xc2b2_ae35;
     let x = (x ^ (x >> 16)) * 0x85eb_ca6b;
-    // An odd mantissa in [1, 2) keeps the result off both 0 and 1.
     Vector::<S>::from_bits((x >> 9) | 0x3f80_0001) - 1.0
 }
 

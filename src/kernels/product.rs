@@ -5,11 +5,11 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use fearless_simd::prelude::*;
 
-use super::ahead::fetch_now;
+use super::prefetch::fetch_now;
 use super::simd::{Vector, lanes, load, splat, vectorized};
 use super::sums::TREE_LEVELS;
 use super::update::Update;
-use super::{Ahead, LINE, Left, Right, ViewMut};
+use super::{LINE, Left, Prefetcher, Right, ViewMut};
 
 /// Terms between two rounds of prefetching, with the widest vectors. Many requests to main memory
 /// at once hold up the product's own loads, but each round takes instructions.
@@ -46,7 +46,7 @@ pub(crate) fn multiply(
     Right(right): Right<'_>,
     cuts: &[usize],
     merge: Merge<'_>,
-    ahead: &mut Ahead,
+    prefetcher: &mut Prefetcher,
 ) {
     assert!(out.rows() == left.rows && left.depth == right.rows() && left.depth > 0);
     assert!(out.columns() == right.columns() && out.padded_width() <= right.padded_width());
@@ -83,18 +83,18 @@ pub(crate) fn multiply(
         raise,
         descent,
         is_cold,
-        prefetches: is_cold || !ahead.is_idle(),
+        prefetches: is_cold || !prefetcher.is_idle(),
     };
-    dispatch(&product, ahead);
+    dispatch(&product, prefetcher);
 }
 
 #[inline(never)]
-fn dispatch(product: &Product<'_>, ahead: &mut Ahead) {
+fn dispatch(product: &Product<'_>, prefetcher: &mut Prefetcher) {
     #[cfg(target_arch = "x86_64")]
     if let Some(bf16) = super::bf16::Bf16::when(product.left.paired) {
-        return bf16.run(product, ahead);
+        return bf16.run(product, prefetcher);
     }
-    vectorized!(product.out_stride, simd => product.run(simd, Fused, ahead));
+    vectorized!(product.out_stride, simd => product.run(simd, Fused, prefetcher));
 }
 
 /// The instruction at the heart of a product.
@@ -131,6 +131,23 @@ pub(super) struct Product<'a> {
     prefetches: bool,
 }
 
+/// Sums that are held in registers.
+type Tile<S, const ROWS: usize, const VECTORS: usize> = [[Vector<S>; VECTORS]; ROWS];
+
+/// Adds `term(row, vector)` to each of a tile's `sums`.
+#[inline(always)]
+#[allow(clippy::needless_range_loop, reason = "constant indices keep the sums in registers")]
+fn add<S: Simd, const ROWS: usize, const VECTORS: usize>(
+    sums: &mut Tile<S, ROWS, VECTORS>,
+    term: impl Fn(usize, usize) -> Vector<S>,
+) {
+    for r in 0..ROWS {
+        for v in 0..VECTORS {
+            sums[r][v] += term(r, v);
+        }
+    }
+}
+
 /// The first row and column of a tile, and where its sums are written, with what stride.
 #[derive(Clone, Copy)]
 struct Place {
@@ -144,20 +161,25 @@ struct Place {
 impl Product<'_> {
     /// Covers the output with the largest tiles whose sums fit in the registers.
     #[inline(always)]
-    pub(super) fn run<S: Simd>(&self, simd: S, op: impl MultiplyAdd<S>, ahead: &mut Ahead) {
+    pub(super) fn run<S: Simd>(
+        &self,
+        simd: S,
+        op: impl MultiplyAdd<S>,
+        prefetcher: &mut Prefetcher,
+    ) {
         assert!(self.out_stride.is_multiple_of(lanes(simd)));
         let has_32_registers = lanes(simd) == 16 || cfg!(target_arch = "aarch64");
         let mut column = 0;
         while column < self.columns {
             column = match (self.columns - column).div_ceil(lanes(simd)) {
-                1 => self.cover::<S, 8, 1>(simd, op, column, ahead),
+                1 => self.cover::<S, 8, 1>(simd, op, column, prefetcher),
                 8.. if !has_32_registers && self.left.rows == 1 => {
-                    self.cover::<S, 1, 8>(simd, op, column, ahead)
+                    self.cover::<S, 1, 8>(simd, op, column, prefetcher)
                 }
-                _ if !has_32_registers => self.cover::<S, 6, 2>(simd, op, column, ahead),
-                2 => self.cover::<S, 8, 2>(simd, op, column, ahead),
-                3 => self.cover::<S, 8, 3>(simd, op, column, ahead),
-                _ => self.cover::<S, 6, 4>(simd, op, column, ahead),
+                _ if !has_32_registers => self.cover::<S, 6, 2>(simd, op, column, prefetcher),
+                2 => self.cover::<S, 8, 2>(simd, op, column, prefetcher),
+                3 => self.cover::<S, 8, 3>(simd, op, column, prefetcher),
+                _ => self.cover::<S, 6, 4>(simd, op, column, prefetcher),
             };
         }
     }
@@ -169,12 +191,12 @@ impl Product<'_> {
         simd: S,
         op: impl MultiplyAdd<S>,
         first: usize,
-        ahead: &mut Ahead,
+        prefetcher: &mut Prefetcher,
     ) -> usize {
         let width = VECTORS * lanes(simd);
         let end = first + (self.columns - first).div_ceil(lanes(simd)) / VECTORS * width;
         // A gradient is applied a tile at a time, which the processor overlaps with the next tile.
-        let mut gradient = MaybeUninit::<[[Vector<S>; VECTORS]; ROWS]>::uninit();
+        let mut gradient = MaybeUninit::<Tile<S, ROWS, VECTORS>>::uninit();
         let (mut row, mut column) = (0, first);
         while row < self.left.rows {
             let (sums, stride) = match self.descent {
@@ -184,11 +206,11 @@ impl Product<'_> {
             let place = Place { row, column, sums, stride };
             // Two tiles of 4 keep more sums in flight than a tile of 6 and one of 2.
             let rows = match self.left.rows - row {
-                8 if ROWS == 6 => self.tile::<S, 4, VECTORS>(simd, op, place, ahead),
-                left if left >= ROWS => self.tile::<S, ROWS, VECTORS>(simd, op, place, ahead),
-                4.. => self.tile::<S, 4, VECTORS>(simd, op, place, ahead),
-                2.. => self.tile::<S, 2, VECTORS>(simd, op, place, ahead),
-                _ => self.tile::<S, 1, VECTORS>(simd, op, place, ahead),
+                8 if ROWS == 6 => self.tile::<S, 4, VECTORS>(simd, op, place, prefetcher),
+                left if left >= ROWS => self.tile::<S, ROWS, VECTORS>(simd, op, place, prefetcher),
+                4.. => self.tile::<S, 4, VECTORS>(simd, op, place, prefetcher),
+                2.. => self.tile::<S, 2, VECTORS>(simd, op, place, prefetcher),
+                _ => self.tile::<S, 1, VECTORS>(simd, op, place, prefetcher),
             };
             self.descend::<S, VECTORS>(simd, place, rows);
             (row, column) =
@@ -204,91 +226,126 @@ impl Product<'_> {
         simd: S,
         op: impl MultiplyAdd<S>,
         place: Place,
-        ahead: &mut Ahead,
+        prefetcher: &mut Prefetcher,
     ) -> usize {
         let (Place { row, column, .. }, width, left) = (place, lanes(simd), &self.left);
         let mut subtrees = [const { MaybeUninit::uninit() }; TREE_LEVELS];
-        let mut sums: [[Vector<S>; VECTORS]; ROWS];
+        let mut sums: Tile<S, ROWS, VECTORS>;
         let (mut leaf, mut depth, mut fetched) = (0_usize, 0, 0);
-        // SAFETY: `multiply` checked that every operand covers the output's rows, its padded
-        // columns and the depth, and `run` and `cover` keep the tile inside those. A subtree is
-        // read only at a level whose bit is set in `leaf`, and an earlier leaf wrote that level.
-        unsafe {
-            let read = {
-                #[inline(always)]
-                |at: *const f32| load(simd, from_raw_parts(at, width))
-            };
-            let mut left_at = left.cells.as_ptr().add(row * left.row_step);
-            let mut right_at = self.right.add(column);
-            loop {
-                let cut = self.cuts.get(leaf).map(|cut| cut >> usize::from(left.paired));
-                let end = cut.map_or(left.depth, |cut| cut.min(left.depth));
-                sums = [[splat(simd, 0.0); VECTORS]; ROWS];
-                while depth < end {
-                    let mut terms = end - depth;
-                    if self.prefetches {
-                        let stretch = if ahead.is_idle() { LONG_STRETCH } else { STRETCH };
-                        terms = terms.min(stretch * LINE / width);
-                        ahead
-                            .fetch((ROWS * VECTORS * width * terms).div_ceil(384).min(STRETCH / 2));
-                        while self.is_cold && fetched * left.depth < (depth + terms) * ROWS {
-                            self.fetch_row(row + ROWS + fetched, column, VECTORS * width);
-                            fetched += 1;
-                        }
-                    }
-                    for _ in 0..terms {
-                        let mut right = [splat(simd, 0.0); VECTORS];
-                        for v in 0..VECTORS {
-                            right[v] = read(right_at.add(v * width));
-                        }
-                        for r in 0..ROWS {
-                            let cell = splat(simd, *left_at.add(self.row_offsets[r]));
-                            for v in 0..VECTORS {
-                                sums[r][v] = op.apply(cell, right[v], sums[r][v]);
-                            }
-                        }
-                        left_at = left_at.wrapping_add(left.depth_step);
-                        right_at = right_at.wrapping_add(self.right_stride);
-                    }
-                    depth += terms;
-                }
-                let level = leaf.trailing_ones() as usize;
-                for subtree in &subtrees[..level] {
-                    let subtree: &[[Vector<S>; VECTORS]; ROWS] = subtree.assume_init_ref();
-                    for r in 0..ROWS {
-                        for v in 0..VECTORS {
-                            sums[r][v] += subtree[r][v];
-                        }
+        let mut next = [
+            left.cells.as_ptr().wrapping_add(row * left.row_step),
+            self.right.wrapping_add(column),
+        ];
+        loop {
+            let cut = self.cuts.get(leaf).map(|cut| cut >> usize::from(left.paired));
+            let end = cut.map_or(left.depth, |cut| cut.min(left.depth));
+            sums = [[splat(simd, 0.0); VECTORS]; ROWS];
+            while depth < end {
+                let mut terms = end - depth;
+                if self.prefetches {
+                    let stretch = if prefetcher.is_idle() { LONG_STRETCH } else { STRETCH };
+                    terms = terms.min(stretch * LINE / width);
+                    prefetcher
+                        .fetch((ROWS * VECTORS * width * terms).div_ceil(384).min(STRETCH / 2));
+                    while self.is_cold && fetched * left.depth < (depth + terms) * ROWS {
+                        self.fetch_row(row + ROWS + fetched, column, VECTORS * width);
+                        fetched += 1;
                     }
                 }
-                if cut.is_none() {
-                    break;
-                }
-                subtrees[level].write(sums);
-                leaf += 1;
+                // SAFETY: `next` is at the tile's term number `depth`, and `end` is within the depth.
+                unsafe { self.accumulate(simd, op, &mut sums, &mut next, terms) };
+                depth += terms;
             }
-            if let Some((addend, stride)) = self.addend {
-                for r in 0..ROWS {
-                    for v in 0..VECTORS {
-                        sums[r][v] += read(addend.add((row + r) * stride + column + v * width));
-                    }
-                }
+            let level = leaf.trailing_ones() as usize;
+            for subtree in &subtrees[..level] {
+                // SAFETY: this level's bit is set in `leaf`, so an earlier leaf wrote it.
+                let subtree: &Tile<S, ROWS, VECTORS> = unsafe { subtree.assume_init_ref() };
+                add::<S, ROWS, VECTORS>(
+                    &mut sums,
+                    #[inline(always)]
+                    |r, v| subtree[r][v],
+                );
             }
-            if let Some(raise) = self.raise.get(row..row + ROWS) {
-                for r in 0..ROWS {
-                    for v in 0..VECTORS {
-                        sums[r][v] += raise[r];
-                    }
-                }
+            if cut.is_none() {
+                break;
+            }
+            subtrees[level].write(sums);
+            leaf += 1;
+        }
+        self.merge(simd, sums, place);
+        ROWS
+    }
+
+    /// Adds some `terms` to a tile's `sums`, and moves the `next` cells of both operands past them.
+    ///
+    /// # Safety
+    /// From `next` on, the left operand must have `ROWS` rows of that many terms, and the right one
+    /// that many rows of `VECTORS` vectors.
+    #[inline(always)]
+    unsafe fn accumulate<S: Simd, const ROWS: usize, const VECTORS: usize>(
+        &self,
+        simd: S,
+        op: impl MultiplyAdd<S>,
+        sums: &mut Tile<S, ROWS, VECTORS>,
+        next: &mut [*const f32; 2],
+        terms: usize,
+    ) {
+        for _ in 0..terms {
+            let ([left_at, right_at], mut right) = (*next, [splat(simd, 0.0); VECTORS]);
+            for v in 0..VECTORS {
+                // SAFETY: the caller vouches for this vector.
+                right[v] = load(simd, unsafe {
+                    from_raw_parts(right_at.add(v * lanes(simd)), lanes(simd))
+                });
             }
             for r in 0..ROWS {
+                // SAFETY: the caller vouches for this cell.
+                let cell = splat(simd, unsafe { *left_at.add(self.row_offsets[r]) });
                 for v in 0..VECTORS {
-                    let at = place.sums.add(r * place.stride + v * width).cast::<Vector<S>>();
-                    at.write_unaligned(sums[r][v]);
+                    sums[r][v] = op.apply(cell, right[v], sums[r][v]);
                 }
             }
+            *next = [
+                left_at.wrapping_add(self.left.depth_step),
+                right_at.wrapping_add(self.right_stride),
+            ];
         }
-        ROWS
+    }
+
+    /// Adds what the [`Merge`] asks for to a finished tile, and writes it to its `place`.
+    #[inline(always)]
+    fn merge<S: Simd, const ROWS: usize, const VECTORS: usize>(
+        &self,
+        simd: S,
+        mut sums: Tile<S, ROWS, VECTORS>,
+        place: Place,
+    ) {
+        let (Place { row, column, .. }, width) = (place, lanes(simd));
+        if let Some((addend, stride)) = self.addend {
+            add::<S, ROWS, VECTORS>(
+                &mut sums,
+                #[inline(always)]
+                |r, v| {
+                    let at = (row + r) * stride + column + v * width;
+                    // SAFETY: `multiply` checked that the addend covers the output's padded columns.
+                    load(simd, unsafe { from_raw_parts(addend.add(at), width) })
+                },
+            );
+        }
+        if let Some(raise) = self.raise.get(row..row + ROWS) {
+            add::<S, ROWS, VECTORS>(
+                &mut sums,
+                #[inline(always)]
+                |r, _| splat(simd, raise[r]),
+            );
+        }
+        for r in 0..ROWS {
+            for v in 0..VECTORS {
+                let at = place.sums.wrapping_add(r * place.stride + v * width).cast::<Vector<S>>();
+                // SAFETY: `cover` keeps the tile inside the output, or gives it room of its own.
+                unsafe { at.write_unaligned(sums[r][v]) };
+            }
+        }
     }
 
     /// Prefetches some cells of the output, and their moments.

@@ -15,7 +15,7 @@ use super::threads::{Patience, with_helpers};
 const GRACE: u32 = 200;
 
 /// What a task can send and receive.
-pub(crate) struct Mail<'a> {
+pub(crate) struct Messages<'a> {
     pub outbox: &'a mut [f32],
     /// Every member's outbox of the previous phase.
     pub inboxes: &'a [Buffer],
@@ -24,9 +24,9 @@ pub(crate) struct Mail<'a> {
 /// What the members of a team do in each phase.
 pub(crate) trait Routine<Member>: Sync {
     /// The part that the other members wait for.
-    fn exchange(&self, phase: usize, member: &mut Member, mail: Mail<'_>);
+    fn exchange(&self, phase: usize, member: &mut Member, messages: Messages<'_>);
 
-    /// The part that needs no mail, and so hides the time that mail takes. The next phase's
+    /// The part that needs no messages, and so hides the time that they take. The next phase's
     /// inboxes will be at the addresses in `coming`.
     fn meanwhile(&self, phase: usize, member: &mut Member, coming: &[*const f32]);
 }
@@ -108,9 +108,12 @@ impl<Member> Shared<'_, Member> {
         let first = self.sent.iter().map(|sent| sent.0.load(Acquire)).min().unwrap_or(0);
         let mut absent = vec![false; size];
         for phase in first..self.phases {
-            self.attempt(phase, own);
+            // SAFETY: this thread has waited for every member's exchange of the phase before, or
+            // saw it finished on joining.
+            unsafe { self.attempt(phase, own) };
             for member in (own + 1..size).chain(0..=own) {
-                match self.wait_for(phase, member, absent[member]) {
+                // SAFETY: as above.
+                match unsafe { self.wait_for(phase, member, absent[member]) } {
                     Some(was_taken_over) => absent[member] = was_taken_over,
                     None => return,
                 }
@@ -119,17 +122,21 @@ impl<Member> Shared<'_, Member> {
         std::mem::forget(alarm);
     }
 
-    /// Waits until a member has sent its mail, and returns whether this thread did that for it, or
+    /// Waits until a member has sent its messages, and returns whether this thread did that for it, or
     /// `None` after a panic. A member is taken over if it `was_absent` in the last phase, or once
     /// it has been found idle twice running.
-    fn wait_for(&self, phase: usize, member: usize, was_absent: bool) -> Option<bool> {
+    ///
+    /// # Safety
+    /// As for [`Self::attempt`].
+    unsafe fn wait_for(&self, phase: usize, member: usize, was_absent: bool) -> Option<bool> {
         let (mut patience, mut was_idle) = (Patience::default(), was_absent);
         while self.sent[member].0.load(Acquire) <= phase {
             if self.panicked.load(Relaxed) {
                 return None;
             }
             if patience.waits % GRACE == 0 && (was_idle || patience.waits > 0) {
-                if was_idle && self.attempt(phase, member) {
+                // SAFETY: the caller's promise is passed on.
+                if was_idle && unsafe { self.attempt(phase, member) } {
                     return Some(true);
                 }
                 was_idle = self.stages[member].0.load(Relaxed) == 2 * phase;
@@ -139,15 +146,17 @@ impl<Member> Shared<'_, Member> {
         Some(false)
     }
 
-    /// Runs a task, unless its member is busy or past it. The caller has seen every exchange of
-    /// the phase before finished.
-    fn attempt(&self, phase: usize, member: usize) -> bool {
+    /// Runs a task, unless its member is busy or past it.
+    ///
+    /// # Safety
+    /// The caller must have seen every member's exchange of the phase before finished.
+    unsafe fn attempt(&self, phase: usize, member: usize) -> bool {
         let stage = &self.stages[member].0;
         if stage.compare_exchange(2 * phase, 2 * phase + 1, Acquire, Relaxed).is_err() {
             return false;
         }
         // SAFETY: only this thread has the member until it advances `stage`. All earlier exchanges
-        // are finished, and no later one starts before `sent` is advanced, by when the mail is
+        // are finished, and no later one starts before `sent` is advanced, by when the borrows are
         // gone. So nobody else touches the outbox, and the other boxes are only being read.
         let (state, outbox, inboxes) = unsafe {
             (
@@ -156,7 +165,7 @@ impl<Member> Shared<'_, Member> {
                 std::slice::from_raw_parts(self.boxes[1 - phase % 2], self.sent.len()),
             )
         };
-        self.routine.exchange(phase, state, Mail { outbox, inboxes });
+        self.routine.exchange(phase, state, Messages { outbox, inboxes });
         self.sent[member].0.store(phase + 1, Release);
         self.routine.meanwhile(phase, state, &self.addresses[phase % 2]);
         stage.store(2 * phase + 2, Release);

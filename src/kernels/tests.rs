@@ -4,10 +4,11 @@ use approx::assert_abs_diff_eq;
 use ndarray::{Array1, Array2, Axis, s};
 
 use super::affine::{Affine, Pick};
-use super::noise::{Draw, Key};
+use super::noise::Draw;
 use super::simd::{FORCED, available, map, vectorized};
 use super::update::{Penalties, Rule, Update};
 use super::*;
+use crate::random::Key;
 
 const SIZES: [usize; 9] = [1, 3, 8, 9, 16, 17, 37, 50, 71];
 
@@ -77,7 +78,7 @@ fn products_are_exact_on_short_mantissas() {
                     right,
                     cuts,
                     Merge::Biased(row.flat()),
-                    &mut Ahead::empty(),
+                    &mut Prefetcher::empty(),
                 );
                 assert_eq!(array(&out), a.dot(&b) + &bias);
                 multiply(
@@ -86,7 +87,7 @@ fn products_are_exact_on_short_mantissas() {
                     right,
                     cuts,
                     Merge::Add,
-                    &mut Ahead::empty(),
+                    &mut Prefetcher::empty(),
                 );
                 assert_eq!(array(&out), 2.0 * a.dot(&b) + &bias);
             }
@@ -104,7 +105,7 @@ fn subtrees_of_a_product_add_up_to_its_bits() {
             let cuts: Vec<usize> = (16..depths.len()).step_by(16).collect();
             let left = Left::new(a.view().select_columns(depths.clone()));
             let right = Right::prepare(b.view().select_rows(depths), &left, &mut scratch);
-            multiply(out.view_mut(), left, right, &cuts, Merge::Replace, &mut Ahead::empty());
+            multiply(out.view_mut(), left, right, &cuts, Merge::Replace, &mut Prefetcher::empty());
             out
         };
         for size in [16, 32, 64] {
@@ -141,7 +142,7 @@ fn copies_and_sums() {
             Right(copy.view()),
             &[],
             Merge::Add,
-            &mut Ahead::empty(),
+            &mut Prefetcher::empty(),
         );
         assert_eq!(array(&totals).row(0), x.sum_axis(Axis(0)));
         let mut lengths = Vec::new();
@@ -282,7 +283,7 @@ fn losses_and_their_derivatives() {
 fn updates_follow_their_rules_from_stored_gradients_and_inside_a_product() {
     on_each_shape(|rows, columns| {
         for rule in [Rule::Sgd { momentum: 0.5 }, Rule::Adam { beta1: 0.5, beta2: 0.75 }] {
-            let penalties = Some(Penalties { decay: 0.125, elimination: 0.5, shrinkage: 0.5 });
+            let penalties = Some(Penalties { decay: 0.125, elimination: 0.5, shrinkage: 0.125 });
             let update = Update { rule, rate: 0.25, penalties };
             let mut w = random(rows.next_multiple_of(2), columns, 1);
             let (mut first, mut second) = (&w * 0.0, &w * 0.0);
@@ -301,7 +302,7 @@ fn updates_follow_their_rules_from_stored_gradients_and_inside_a_product() {
                     Right(b.view()),
                     &[],
                     merge,
-                    &mut Ahead::empty(),
+                    &mut Prefetcher::empty(),
                 );
 
                 let gradient = gradient + 0.25 * &w + &w / (1.0 + w.pow2()).pow2();
@@ -342,7 +343,7 @@ fn the_inverse_root_and_the_logarithm_are_within_their_bounds() {
 fn blank_columns_never_become_subnormal() {
     on_each_instruction_set(|| {
         for rule in [Rule::Sgd { momentum: 0.9 }, Rule::Adam { beta1: 0.9, beta2: 0.99 }] {
-            for (decay, shrinkage) in [(0.0, 0.0), (0.1, 0.0), (0.0, 1.0)] {
+            for (decay, shrinkage) in [(0.0, 0.0), (0.1, 0.0), (0.0, 0.01)] {
                 let penalties = Some(Penalties { decay, elimination: 0.0, shrinkage });
                 let (mut weights, mut moments) = (matrix(&random(1, 16, 1)), vec![1.0; 32]);
                 for _ in 0..20_000 {
@@ -427,12 +428,17 @@ fn rows_are_scaled_and_restored() {
 struct Greeting(usize);
 
 impl team::Routine<(f32, usize)> for Greeting {
-    fn exchange(&self, phase: usize, (index, tasks): &mut (f32, usize), mail: team::Mail<'_>) {
+    fn exchange(
+        &self,
+        phase: usize,
+        (index, tasks): &mut (f32, usize),
+        messages: team::Messages<'_>,
+    ) {
         assert!(*tasks % 500 == phase && (phase, *index) != (self.0, 1.0));
-        for (sender, inbox) in mail.inboxes.iter().enumerate().filter(|_| phase > 0) {
+        for (sender, inbox) in messages.inboxes.iter().enumerate().filter(|_| phase > 0) {
             assert_eq!(inbox[..2], [sender as f32, phase as f32 - 1.0]);
         }
-        mail.outbox[..2].copy_from_slice(&[*index, phase as f32]);
+        messages.outbox[..2].copy_from_slice(&[*index, phase as f32]);
     }
 
     fn meanwhile(&self, _: usize, (_, tasks): &mut (f32, usize), _: &[*const f32]) {
@@ -441,7 +447,7 @@ impl team::Routine<(f32, usize)> for Greeting {
 }
 
 #[test]
-fn a_team_delivers_each_phase_s_mail_and_survives_a_panic() {
+fn a_team_delivers_each_phase_s_messages_and_survives_a_panic() {
     for threads in [1, 2, 5] {
         rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(|| {
             let mut team = team::Team::new((0..4).map(|index| (index as f32, 0)), 2);

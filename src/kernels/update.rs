@@ -37,7 +37,7 @@ pub(crate) struct Penalties {
     pub decay: f32,
     /// λ of `λ Σ w² / (1 + w²)`.
     pub elimination: f32,
-    /// Decay apart from the gradient, as in AdamW: each step takes `rate × shrinkage` off a weight.
+    /// The share of a weight that this step takes off, apart from the gradient, as in AdamW.
     pub shrinkage: f32,
 }
 
@@ -100,7 +100,7 @@ impl Update {
         if let Some(penalties) = self.penalties {
             for v in 0..N {
                 gradients[v] = penalties.add_to::<S>(gradients[v], weights[v]);
-                weights[v] = weights[v].mul_add(-self.rate * penalties.shrinkage, weights[v]);
+                weights[v] = weights[v].mul_add(-penalties.shrinkage, weights[v]);
             }
         }
         match self.rule {

@@ -7,11 +7,13 @@ use ndarray::ArrayRef2;
 
 use self::model::check_rate;
 pub use self::model::{Blame, OutlierModel};
-use crate::autoencoder::reconstruction::{Output, Reconstruction};
+use crate::autoencoder::reconstruction::{self, Output, check_size};
+use crate::backend::Compiled;
 use crate::data::{OwnedTable, Rows, Scaler, Selection, Table};
 use crate::error::{check_columns, check_rows};
-use crate::network::check_widths;
-use crate::training::{Inputs, Order, Recipe, Setup, Trained, setup_options};
+use crate::model::{Architecture, Network};
+use crate::random::Stream;
+use crate::training::{Dataset, Defaults, Order, Setup, Trained, setup_options};
 use crate::{Activation, Float, Noise, Result, Scaling, Stage};
 
 const DEFAULT_RATE: f64 = 0.01;
@@ -79,13 +81,13 @@ impl OutlierDetector {
         let (training, hidden) = (&self.setup.training, self.hidden.unwrap_or(128));
         self.rate.map_or(Ok(()), check_rate)?;
         check_columns(x.columns())?;
-        check_widths(&[x.columns(), hidden])?;
+        check_size(&[x.columns(), hidden])?;
         check_rows("an outlier detector", 2, x.rows())?;
         let z_scores = Setup { scaling: Some(Scaling::Standard), ..self.setup.clone() };
         let all = z_scores.prepare(Rows::Table(x), x.columns(), None)?;
 
-        let mut order = Order::new(x.rows(), None, None, training.key())?;
-        order.shuffle(training.key().child(2));
+        let mut order = Order::new(x.rows(), |_| false);
+        order.shuffle(training.key().stream(Stream::Calibration));
         let rows: Vec<usize> = order.training().iter().map(|&row| row as usize).collect();
         let (held_out, rest) = rows.split_at(self.calibration_rows(x.rows()));
         let rest = typical::near_the_mean(&all, x, rest)?;
@@ -113,35 +115,26 @@ impl OutlierDetector {
 /// Trains a denoising autoencoder on some `rows` of `x`. It is not yet calibrated.
 fn network(
     setup: &Setup,
-    all: &Inputs<'_>,
+    all: &Dataset<'_>,
     x: Table<'_>,
     rows: &[usize],
     hidden: usize,
     steps: usize,
 ) -> Result<OutlierModel> {
-    let (rows, key) = (&typical::covering_every_column(x, rows), setup.training.key());
+    let (rows, stage) = (&typical::covering_every_column(x, rows), Stage::Layer(1));
     let mut selection = Selection { x, rows };
-    let mut inputs = setup.prepare(Rows::Chunks(&mut selection), x.columns(), None)?;
-    inputs.scaler = with_units_for_constants(&inputs.scaler, &all.scaler);
+    let mut data = setup.prepare(Rows::Chunks(&mut selection), x.columns(), None)?;
+    data.scaler = with_units_for_constants(&data.scaler, &all.scaler);
 
-    let output = Output::like(&inputs, Activation::Linear);
-    let job = Reconstruction {
-        stage: Stage::Layer(1),
-        layers: output.random_layers(hidden, Activation::Relu, key.child(0)),
-        tied: false,
-        noise: &[Noise::Gaussian(0.2), Noise::Masking(0.25)],
-        output: &output,
-        recipe: Recipe { steps, rate: 0.01, shrinkage: 0.1, ..Recipe::PLAIN },
-        key: key.child(1),
-    };
-    let Trained { layers, history, .. } = job.train(&mut inputs, &setup.training)?;
-    Ok(OutlierModel {
-        input: inputs.scaler,
-        layers,
-        calibration: Vec::new(),
-        rate: None,
-        history: vec![history],
-    })
+    let output = Output::like(&data, Activation::Linear);
+    let layers = output.random_layers(hidden, Activation::Relu, setup.training.stage_key(stage));
+    let noise = [Noise::Gaussian(0.2), Noise::Masking(0.25)];
+    let mut problem =
+        reconstruction::problem(stage, Architecture::new(layers), &noise, (&data, &output));
+    problem.defaults = Defaults { steps, rate: 0.01, decoupled_decay: 0.1, ..Defaults::PLAIN };
+    let Trained { layers, history } = problem.solve(&mut data, &setup.training)?;
+    let network = Compiled::new(Network { scaler: data.scaler, layers, history: vec![history] });
+    Ok(OutlierModel { network, calibration: Vec::new(), rate: None })
 }
 
 /// A column that is constant in the typical rows has no unit to measure a new value in. It gets its

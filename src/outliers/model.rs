@@ -5,12 +5,11 @@ use std::fmt;
 use ndarray::{Array1, Array2, ArrayRef2};
 
 use super::DEFAULT_RATE;
-use crate::data::{Scaler, Table, with_view};
+use crate::backend::{Compiled, network_accessors};
+use crate::data::Table;
 use crate::error::{check_option, check_rows};
-use crate::kernels::Number;
-use crate::kernels::restore::Units;
-use crate::network::{Pipeline, weight_count};
-use crate::{Error, Float, History, Layer, Result, summary};
+use crate::model::{Readout, summary, weight_count};
+use crate::{Error, Float, Layer, Result};
 
 /// Scores rows by how atypical they are, flags them, and says which columns are to blame.
 ///
@@ -18,13 +17,11 @@ use crate::{Error, Float, History, Layer, Result, summary};
 /// NaN where missing cells were not allowed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct OutlierModel {
-    pub(crate) input: Scaler,
-    pub(crate) layers: Vec<Layer>,
+    pub(crate) network: Compiled,
     /// The scores of the calibration rows, in rising order. There is at least one.
     pub(crate) calibration: Vec<f64>,
     /// The false-alarm rate that was asked for, if any.
     pub(crate) rate: Option<f64>,
-    pub(crate) history: Vec<History>,
 }
 
 /// One column's part in a row's score.
@@ -44,23 +41,31 @@ pub struct Blame<T> {
 impl OutlierModel {
     /// Each row's squared reconstruction error in scaled units. Higher is stranger.
     pub fn scores<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Array1<T>> {
-        self.scores_on(x, usize::MAX)
+        self.scores_on(x, self.network.threads)
     }
 
     /// The score of one row, [without allocating](crate#one-row-at-a-time).
     pub fn score_row<T: Float>(&self, row: &[T]) -> Result<T> {
-        let mut score = [T::zero()];
-        self.pipeline().row(row, &mut score, 1, &|out, y, room| {
-            self.input.squared_errors(T::cells(out), y, room.x, Units::Scaled)
-        })?;
-        Ok(score[0])
+        self.network.pipeline().number(row, self.score())
+    }
+
+    /// The p-value of one row, [without allocating](crate#one-row-at-a-time).
+    pub fn p_value_row<T: Float>(&self, row: &[T]) -> Result<T> {
+        Ok(self.p_value_of(self.score_row(row)?))
+    }
+
+    /// The flag of one row, [without allocating](crate#one-row-at-a-time).
+    ///
+    /// # Errors
+    /// As for [`flags`](Self::flags).
+    pub fn flag_row<T: Float>(&self, row: &[T]) -> Result<bool> {
+        Ok(self.score_row(row)?.widen() > self.threshold()?)
     }
 
     /// For each row, the chance that a normal row scores at least as high: near 1 where the data is
     /// dense, and no less than `1 / (calibration rows + 1)`.
     pub fn p_values<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Array1<T>> {
-        let lower = |score: T| self.calibration.partition_point(|&normal| normal < score.widen());
-        Ok(self.scores(x)?.mapv(|score| T::narrow(self.p_value(lower(score)))))
+        Ok(self.scores(x)?.mapv(|score| self.p_value_of(score)))
     }
 
     /// Whether each row's score is above the [`threshold`](Self::threshold).
@@ -75,12 +80,9 @@ impl OutlierModel {
     /// For each row, up to `columns` columns that add most to its score, the worst first. Missing
     /// cells are never blamed.
     pub fn blame<T: Float>(&self, x: &ArrayRef2<T>, columns: usize) -> Result<Vec<Vec<Blame<T>>>> {
-        let (pipeline, width) = (self.pipeline(), self.input.columns());
-        let expected: Array2<T> =
-            pipeline.table(x, width, &|out, y, _| self.input.restore(T::cells(out), y))?;
-        let scores = pipeline.table(x, width, &|out, y, room| {
-            self.input.squared_errors(T::cells(out), y, room.x, Units::Scaled)
-        })?;
+        let (pipeline, scaler, width) = (self.network.pipeline(), self.scaler(), self.inputs());
+        let expected: Array2<T> = pipeline.table(Table::of(x), Readout::Restored(scaler))?;
+        let scores = pipeline.table(Table::of(x), Readout::CellErrors { scaler, scaled: true })?;
         let of_row = |row: usize| {
             let cell = |column: usize| Blame {
                 column,
@@ -129,28 +131,30 @@ impl OutlierModel {
     /// # Errors
     /// Also if `x` has no rows.
     pub fn recalibrate<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Self> {
-        self.clone().calibrated_on(Table::of(x), usize::MAX)
+        self.clone().calibrated_on(Table::of(x), self.network.threads)
     }
 
     /// The autoencoder's two layers.
     pub fn layers(&self) -> &[Layer] {
-        &self.layers
+        &self.network.layers
     }
 
-    /// The record of training.
-    pub fn history(&self) -> &[History] {
-        &self.history
+    network_accessors!();
+
+    fn score(&self) -> Readout<'_> {
+        Readout::Error { scaler: self.scaler(), scaled: true }
     }
 
     fn scores_on<T: Float>(&self, x: &ArrayRef2<T>, threads: usize) -> Result<Array1<T>> {
-        self.pipeline().threads(threads).column(x, &|out, y, room| {
-            self.input.squared_errors(T::cells(out), y, room.x, Units::Scaled)
-        })
+        self.network.pipeline().threads(threads).column(Table::of(x), self.score())
     }
 
     /// The scores of rows of either type.
     pub(super) fn wide_scores(&self, x: Table<'_>, threads: usize) -> Result<Vec<f64>> {
-        with_view!(x, x => Ok(self.scores_on(&x, threads)?.iter().map(|score| score.widen()).collect()))
+        Ok(match x {
+            Table::F32(x) => self.scores_on(&x, threads)?.mapv(f64::from).to_vec(),
+            Table::F64(x) => self.scores_on(&x, threads)?.to_vec(),
+        })
     }
 
     pub(super) fn calibrated_on(self, x: Table<'_>, threads: usize) -> Result<Self> {
@@ -165,8 +169,8 @@ impl OutlierModel {
         (self.calibration.len() - lower + 1) as f64 / (self.calibration.len() + 1) as f64
     }
 
-    fn pipeline(&self) -> Pipeline<'_> {
-        Pipeline::new(&self.input, &self.layers)
+    fn p_value_of<T: Float>(&self, score: T) -> T {
+        T::narrow(self.p_value(self.calibration.partition_point(|&normal| normal < score.widen())))
     }
 }
 
@@ -176,14 +180,7 @@ pub(crate) fn check_rate(rate: f64) -> Result<()> {
 
 impl fmt::Display for OutlierModel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        summary::network(
-            f,
-            "Outlier detector",
-            &self.input,
-            &self.layers,
-            weight_count(&self.layers),
-            &self.history,
-        )?;
+        summary::network(f, "Outlier detector", &self.network, weight_count(self.layers()))?;
         let (rate, rows) = (self.false_alarm_rate(), self.calibration.len());
         match self.threshold() {
             Ok(threshold) => write!(

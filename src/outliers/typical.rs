@@ -1,24 +1,21 @@
 //! Choosing the rows to train on. A network would learn a cluster of outliers as normal.
 
-use ndarray::Array2;
-
 use super::OutlierModel;
 use crate::Result;
+use crate::backend::Pipeline;
 use crate::data::Table;
-use crate::kernels::View;
-use crate::network::{Pipeline, Room};
-use crate::training::Inputs;
+use crate::model::Readout;
+use crate::training::Dataset;
 
 /// Drops the rows that are far from the mean in many columns. `all` scales by z-scores.
-pub(super) fn near_the_mean(all: &Inputs<'_>, x: Table<'_>, rows: &[usize]) -> Result<Vec<usize>> {
-    fn sizes(out: &mut [f64], z: View<'_>, _: Room<'_>) {
-        for (row, size) in out.iter_mut().enumerate() {
-            *size = z.row(row).iter().map(|z| f64::from(z.abs())).sum();
-        }
+pub(super) fn near_the_mean(all: &Dataset<'_>, x: Table<'_>, rows: &[usize]) -> Result<Vec<usize>> {
+    let (pipeline, mut sizes) = (Pipeline::scaling(&all.scaler).threads(all.threads), Vec::new());
+    for first in (0..x.rows()).step_by(4096) {
+        let z = pipeline
+            .table::<f32>(x.select_rows(first..x.rows().min(first + 4096)), Readout::Outputs)?;
+        sizes.extend(z.mapv_into(f32::abs).rows().into_iter().map(|row| f64::from(row.sum())));
     }
-    let sizes: Array2<f64> =
-        Pipeline::new(&all.scaler, &[]).threads(all.threads).results(x, 1, &sizes)?;
-    let size = |row: usize| sizes[[row, 0]];
+    let size = |row: usize| sizes[row];
     Ok(at_most(rows, size, 2.25 * quantile(rows, size, 0.5)))
 }
 

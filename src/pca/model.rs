@@ -118,6 +118,6 @@ impl fmt::Display for PcaModel {
         }
         let whole = if self.centred { "variance" } else { "sum of squares" };
         write!(f, "\n  keeps {:.1}% of the {whole}", 100.0 * self.variance_ratio.sum())?;
-        crate::summary::columns(f, "constant", &self.constant_columns)
+        crate::model::summary::columns(f, "constant", &self.constant_columns)
     }
 }

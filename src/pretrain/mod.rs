@@ -1,20 +1,19 @@
 //! Layer-wise pre-training: one autoencoder a layer, of which only the encoder is kept.
 
+mod codes;
 pub(crate) mod greedy;
-mod stack;
 
 use std::collections::BTreeMap;
 
 use ndarray::ArrayRef2;
 
-use self::greedy::{Lesson, Pretrained};
-pub use self::stack::Stack;
-use crate::autoencoder::reconstruction::recipe;
+use self::greedy::{LayerConfig, Pretrained, pretrain};
+use crate::autoencoder::reconstruction::{check_size, defaults};
 use crate::data::{Rows, Table};
 use crate::error::check_option;
-use crate::network::{check_widths, widths};
+use crate::model::{Network, widths};
 use crate::training::{Setup, setup_options, validation_option};
-use crate::{Activation, Chunks, Error, Float, Noise, Result, Training};
+use crate::{Activation, Chunks, Error, Float, Noise, Result, Stack, Training};
 
 /// Trains a stack of layers without labels, one at a time, each as an autoencoder of the clean
 /// outputs of those before it.
@@ -56,7 +55,7 @@ impl Pretrainer {
     /// Continues from `stack`'s weights, with its scaling and activations. A stack does not
     /// record its noise and tying, so set those again.
     pub fn resume(stack: &Stack) -> Self {
-        Self { start: Some(stack.clone()), ..Self::new(&widths(&stack.layers)) }
+        Self { start: Some(stack.clone()), ..Self::new(&widths(stack.layers())) }
     }
 
     /// The activation of every layer. The default is tanh.
@@ -124,17 +123,17 @@ impl Pretrainer {
 
     fn train(&self, rows: Rows<'_>, overrides: &Training) -> Result<Stack> {
         self.check()?;
-        let earlier = self.start.as_ref().map(|stack| &stack.input);
+        let earlier = self.start.as_ref().map(Stack::scaler);
         self.setup.keep_scaling(earlier)?;
-        let mut inputs = self.setup.prepare(rows.reborrow(), self.widths[0], earlier)?;
-        let lesson = |layer: usize| self.lesson(layer, inputs.survey.rows, overrides);
-        let lessons: Vec<Lesson> = (1..self.widths.len()).map(lesson).collect();
-        let Pretrained { encoders, history, .. } = Pretrained::train(&mut inputs, &lessons, None)?;
-        Ok(Stack { input: inputs.scaler, layers: encoders, history })
+        let mut data = self.setup.prepare(rows.reborrow(), self.widths[0], earlier)?;
+        let config = |layer: usize| self.config(layer, data.survey.rows, overrides);
+        let configs: Vec<LayerConfig> = (1..self.widths.len()).map(config).collect();
+        let Pretrained { encoders, history, .. } = pretrain(&mut data, &configs, None)?;
+        Ok(Stack::new(Network { scaler: data.scaler, layers: encoders, history }))
     }
 
     fn check(&self) -> Result<()> {
-        check_widths(&self.widths)?;
+        check_size(&self.widths)?;
         if self.start.is_some() && self.activation.is_some() {
             return Err(Error::Conflict("a resumed stack keeps its activations"));
         }
@@ -147,17 +146,17 @@ impl Pretrainer {
         Ok(())
     }
 
-    fn lesson(&self, layer: usize, rows: usize, overrides: &Training) -> Lesson {
+    fn config(&self, layer: usize, rows: usize, overrides: &Training) -> LayerConfig {
         let own = self.by_layer.get(&layer).unwrap_or(&self.all_layers);
-        let recipe = recipe(rows);
-        let start = self.start.as_ref().map(|stack| stack.layers[layer - 1].clone());
-        Lesson {
+        let defaults = defaults(rows);
+        let start = self.start.as_ref().map(|stack| stack.layers()[layer - 1].clone());
+        LayerConfig {
             width: self.widths[layer],
             activation: self.activation.unwrap_or_default(),
             tied: own.tied.or(self.all_layers.tied).unwrap_or(false),
             noise: own.noise.or(self.all_layers.noise),
             training: overrides.or(&own.training).or(&self.setup.training),
-            recipe: if start.is_some() { recipe.gentler() } else { recipe },
+            defaults: if start.is_some() { defaults.gentler() } else { defaults },
             start,
         }
     }

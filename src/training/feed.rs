@@ -2,17 +2,15 @@
 
 use std::ops::ControlFlow;
 
-use super::{Job, Order, Training};
+use super::{Dataset, Order, Training};
 use crate::Result;
-use crate::data::{Joiner, Rows, Table};
+use crate::data::{Answers, Joiner, Table};
 use crate::error::check_shape;
-use crate::kernels::noise::Key;
+use crate::random::{Key, Stream};
 
 /// Reads the rows a window at a time. Rows in memory are one window.
 pub(super) struct Feed {
-    total: usize,
-    pub hold_out: Option<f64>,
-    /// The same in every stage, so that all stages hold out the same rows of a window.
+    hold_out: Option<f64>,
     key: Key,
     joiner: Joiner,
     /// The order of the window that was read last, and that window's first row.
@@ -20,36 +18,66 @@ pub(super) struct Feed {
 }
 
 impl Feed {
-    pub fn new(total: usize, training: &Training) -> Self {
-        let (hold_out, key) = (training.hold_out, training.key().child(1).child(0));
-        Self { total, hold_out, key, joiner: Joiner::default(), order: None }
+    pub fn new(training: &Training) -> Self {
+        let (hold_out, key) = (training.hold_out, training.key().stream(Stream::HoldOut));
+        Self { hold_out, key, joiner: Joiner::default(), order: None }
     }
 
-    /// Visits each window, with its order and the number of its first row.
-    pub fn read(
+    /// Gives each window to `work`, with its order and the number of its first row. `work` returns a
+    /// sum of errors and the rows in it. The result is their mean, unless there are no such rows.
+    pub fn mean_error(
         &mut self,
-        job: &Job<'_>,
-        (rows, columns): (&mut Rows<'_>, usize),
-        visit: &mut dyn FnMut(Table<'_>, &mut Order, u64),
-    ) -> Result<()> {
-        let mut first = 0;
-        rows.read_windows(columns, &mut self.joiner, &mut |x| {
-            let order = match &mut self.order {
-                Some((start, order)) if *start == first && order.len() == x.rows() => order,
-                slot => {
-                    let key = self.key.child(first as u64);
-                    &mut slot
-                        .insert((
-                            first,
-                            Order::new(x.rows(), self.hold_out, job.task.classes(), key)?,
-                        ))
-                        .1
-                }
-            };
-            visit(x, order, first as u64);
-            first += x.rows();
+        data: &mut Dataset<'_>,
+        work: &mut dyn FnMut(Table<'_>, &mut Order, u64) -> (f64, usize),
+    ) -> Result<Option<f64>> {
+        let (total, mut first, mut sum, mut count) = (data.survey.rows, 0, 0.0, 0);
+        data.rows.read_windows(data.scaler.columns(), &mut self.joiner, &mut |x| {
+            self.order.take_if(|(start, order)| *start != first || order.len() != x.rows());
+            let (_, order) = self.order.get_or_insert_with(|| {
+                (
+                    first,
+                    split(
+                        self.hold_out.unwrap_or(0.0),
+                        self.key,
+                        first..first + x.rows(),
+                        total,
+                        data.answers,
+                    ),
+                )
+            });
+            let (errors, rows) = work(x, order, first as u64);
+            if !errors.is_finite() {
+                // A source of chunks may have changed since its cells were checked.
+                data.scaler.check(x, "the training data")?;
+            }
+            (first, sum, count) = (first + x.rows(), sum + errors, count + rows);
             Ok(ControlFlow::Continue(()))
         })?;
-        check_shape("rows in this reading of the chunks", self.total, first)
+        check_shape("rows in this reading of the chunks", total, first)?;
+        Ok((count > 0).then(|| sum / count as f64))
     }
+}
+
+/// Holds out a `share` of all `total` rows, rounded down within each class. Whether a row is held out
+/// depends only on its number, so every stage holds out the same ones, however it cuts its `window`s.
+fn split(
+    share: f64,
+    key: Key,
+    window: std::ops::Range<usize>,
+    total: usize,
+    answers: Answers<'_>,
+) -> Order {
+    let is_held = |key: Key, row: usize, rows: usize| {
+        share > 0.0 && row < rows && key.spreads_to(row, (rows as f64 * share) as usize, rows)
+    };
+    let Answers::Labels { classes, weights } = answers else {
+        return Order::new(window.len(), |row| is_held(key, window.start + row, total));
+    };
+    let [mut sizes, mut seen] = [(); 2].map(|()| vec![0; weights.len()]);
+    classes.iter().for_each(|&class| sizes[class as usize] += 1);
+    Order::new(window.len(), |row| {
+        let class = classes[row] as usize;
+        seen[class] += 1;
+        is_held(key.child(class as u64), seen[class] - 1, sizes[class])
+    })
 }

@@ -1,29 +1,15 @@
-//! The one training loop that every method uses.
+//! The one training loop that every method uses: options, epochs, validation and stopping.
 
-mod engine;
+mod defaults;
 mod feed;
-mod history;
-mod inputs;
-mod noise;
-mod optimizer;
+mod fit;
 mod options;
 mod order;
 mod pace;
-mod pool;
-mod program;
-mod run;
-mod task;
-mod teacher;
-mod worker;
+mod setup;
 
-pub use history::{Epoch, History, Stage, Stop};
-pub(crate) use inputs::{Inputs, Setup, setup_options, validation_option};
-pub(crate) use noise::Corruption;
-pub use noise::Noise;
-pub use optimizer::{Optimizer, Schedule};
-pub use options::{Precision, Training};
-pub(crate) use options::{Recipe, steps_for};
+pub(crate) use defaults::{Defaults, steps_for};
+pub(crate) use fit::{Fit, Problem, Trained};
+pub use options::Training;
 pub(crate) use order::Order;
-pub(crate) use pool::{Pool, Strength};
-pub(crate) use run::{Job, Trained};
-pub(crate) use task::{Batch, Loaded, Loss, Slice, Task};
+pub(crate) use setup::{Dataset, Setup, setup_options, validation_option};

@@ -1,28 +1,12 @@
-//! The options that every trainer shares, and how unset ones are filled in.
+//! The options that every trainer shares.
 
 use std::fmt;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use super::noise::check_probability;
-use super::{Epoch, Optimizer, Schedule};
-use crate::Result;
-use crate::error::check_option;
-use crate::kernels::noise::Key;
-use crate::kernels::update::{Penalties, Update};
-
-/// The arithmetic of training. Fitted models always compute in `f32`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Precision {
-    /// `f32` throughout.
-    #[default]
-    Single,
-    /// `bf16` products with `f32` sums and weights, which is faster on wide layers. It applies where
-    /// the processor has AVX-512 BF16 and a layer's widths and the batch are all at least 24.
-    /// Elsewhere it is the same as `Single`.
-    Mixed,
-}
+use crate::error::{check_option, check_probability};
+use crate::random::{Key, Stream};
+use crate::{Epoch, Optimizer, Precision, Result, Schedule, Stage};
 
 type Observer = dyn Fn(&Epoch) -> ControlFlow<()> + Send + Sync;
 
@@ -45,18 +29,19 @@ impl fmt::Debug for Callback {
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Training {
-    epochs: Option<usize>,
-    batch_size: Option<usize>,
-    optimizer: Option<Optimizer>,
-    schedule: Option<Schedule>,
-    weight_decay: Option<f64>,
-    weight_elimination: Option<f64>,
-    dropout: Option<f64>,
+    pub(super) epochs: Option<usize>,
+    pub(super) batch_size: Option<usize>,
+    pub(super) optimizer: Option<Optimizer>,
+    pub(super) learning_rate: Option<f64>,
+    pub(super) schedule: Option<Schedule>,
+    pub(super) weight_decay: Option<f64>,
+    pub(super) weight_elimination: Option<f64>,
+    pub(super) dropout: Option<f64>,
     pub(super) hold_out: Option<f64>,
     pub(super) patience: Option<usize>,
     seed: Option<u64>,
     threads: Option<usize>,
-    precision: Option<Precision>,
+    pub(super) precision: Option<Precision>,
     callbacks: Vec<Callback>,
 }
 
@@ -80,9 +65,17 @@ impl Training {
     }
 
     /// The optimiser. The default is Adam at a rate chosen for each layer, on a
-    /// [`Linear`](Schedule::Linear) schedule, in some methods with decoupled weight decay.
+    /// [`Linear`](Schedule::Linear) schedule, in some methods with decoupled weight decay. Yours
+    /// replaces all three. To change only the rate, use [`learning_rate`](Self::learning_rate).
     pub fn optimizer(self, optimizer: Optimizer) -> Self {
         Self { optimizer: Some(optimizer), ..self }
+    }
+
+    /// Changes the rate, and nothing else. For the default optimiser it is the peak rate of a layer of
+    /// 256 inputs, which is 0.005 in most methods. It replaces the rate of an
+    /// [`optimizer`](Self::optimizer) of your own.
+    pub fn learning_rate(self, rate: f64) -> Self {
+        Self { learning_rate: Some(rate), ..self }
     }
 
     /// How the rate changes over a stage.
@@ -154,6 +147,10 @@ impl Training {
             epochs: self.epochs.or(other.epochs),
             batch_size: self.batch_size.or(other.batch_size),
             optimizer: self.optimizer.or(other.optimizer),
+            // A stage's own optimiser comes with its rate.
+            learning_rate: self
+                .learning_rate
+                .or(other.learning_rate.filter(|_| self.optimizer.is_none())),
             schedule: self.schedule.or(other.schedule),
             weight_decay: self.weight_decay.or(other.weight_decay),
             weight_elimination: self.weight_elimination.or(other.weight_elimination),
@@ -197,11 +194,21 @@ impl Training {
             )?;
         }
         check_probability("the dropout", self.dropout.unwrap_or(0.0))?;
-        self.optimizer.map_or(Ok(()), Optimizer::check)
+        self.learning_rate
+            .map(Optimizer::sgd)
+            .into_iter()
+            .chain(self.optimizer)
+            .try_for_each(Optimizer::check)
     }
 
     pub(crate) fn key(&self) -> Key {
         Key(self.seed.unwrap_or(0))
+    }
+
+    /// The key below which a stage draws its initial weights, its order of rows and its noise.
+    pub(crate) fn stage_key(&self, stage: Stage) -> Key {
+        let number = if let Stage::Layer(layer) = stage { layer } else { 0 };
+        self.key().stream(Stream::Stages).child(number as u64)
     }
 
     /// Options for a trial run that compares defaults: the same seed and threads, and nothing else.
@@ -211,6 +218,10 @@ impl Training {
 
     pub(crate) fn chooses_its_budget(&self) -> bool {
         self.epochs.is_none()
+    }
+
+    pub(crate) fn skips_training(&self) -> bool {
+        self.epochs == Some(0)
     }
 
     pub(crate) fn is_mixed(&self) -> bool {
@@ -228,102 +239,5 @@ impl Training {
         let breaks =
             self.callbacks.iter().filter(|callback| (callback.0)(epoch).is_break()).count();
         if breaks > 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    }
-
-    /// Fills in the unset options from `recipe`, for `rows` rows and layers with these `inputs`.
-    pub(super) fn settle(&self, recipe: &Recipe, rows: usize, inputs: &[usize]) -> Settings {
-        let even_batch = rows.div_ceil(rows.div_ceil(recipe.batch_size));
-        let batch_size = self.batch_size.map_or(even_batch, |size| size.min(rows));
-        // Smaller batches get more, and gentler, steps.
-        let ratio = (batch_size as f64 / even_batch as f64).sqrt();
-        let budget =
-            (recipe.steps as f64 / ratio / rows.div_ceil(batch_size) as f64).ceil() as usize;
-        let rate_of = |&inputs: &usize| match self.optimizer {
-            Some(_) => 1.0,
-            None => (256.0 / inputs.max(4) as f64).sqrt(),
-        };
-        let penalties = Penalties {
-            decay: self.weight_decay.unwrap_or(0.0) as f32,
-            elimination: self.weight_elimination.unwrap_or(0.0) as f32,
-            shrinkage: if self.optimizer.is_none() { recipe.shrinkage as f32 } else { 0.0 },
-        };
-        Settings {
-            epochs: self.epochs.unwrap_or(budget),
-            ends_on_plateau: self.chooses_its_budget() && recipe.ends_on_plateau,
-            batch_size,
-            optimizer: self
-                .optimizer
-                .unwrap_or(Optimizer::quick_adam(recipe.rate * ratio.min(1.0))),
-            layer_rates: inputs.iter().map(rate_of).collect(),
-            schedule: self
-                .schedule
-                .or(self.optimizer.map(|_| Schedule::Constant))
-                .unwrap_or(Schedule::Linear),
-            penalties: (penalties != Penalties::default()).then_some(penalties),
-            dropout: self.dropout.unwrap_or(recipe.dropout) as f32,
-            is_mixed: self.is_mixed(),
-            threads: self.thread_limit(),
-        }
-    }
-}
-
-/// A method's defaults for one stage.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Recipe {
-    pub batch_size: usize,
-    /// The budget, which is rounded up to whole epochs.
-    pub steps: usize,
-    /// Adam's highest rate for a layer of 256 inputs. It falls with the root of a layer's inputs.
-    pub rate: f64,
-    /// Decay apart from the gradient, as in AdamW. Like the rate, it belongs to the default optimiser.
-    pub shrinkage: f64,
-    pub dropout: f64,
-    /// Whether a level error means that there is little left to learn.
-    pub ends_on_plateau: bool,
-}
-
-/// A budget of `steps` for up to 8,000 rows, which grows with the root of any more.
-pub(crate) fn steps_for(steps: usize, rows: usize) -> usize {
-    (steps as f64 * (rows as f64 / 8000.0).max(1.0).sqrt()) as usize
-}
-
-impl Recipe {
-    /// What a recipe has unless it says otherwise.
-    pub const PLAIN: Self = Self {
-        batch_size: 64,
-        steps: 1000,
-        rate: 5e-3,
-        shrinkage: 0.0,
-        dropout: 0.0,
-        ends_on_plateau: false,
-    };
-
-    /// For weights that are already trained, which a full rate would throw off.
-    pub fn gentler(self) -> Self {
-        Self { rate: self.rate / 4.0, ..self }
-    }
-}
-
-/// The options of one stage, with nothing left unset.
-pub(super) struct Settings {
-    pub epochs: usize,
-    pub ends_on_plateau: bool,
-    pub batch_size: usize,
-    pub optimizer: Optimizer,
-    /// What each layer's rate is multiplied by.
-    pub layer_rates: Vec<f64>,
-    pub schedule: Schedule,
-    pub penalties: Option<Penalties>,
-    pub dropout: f32,
-    pub is_mixed: bool,
-    pub threads: usize,
-}
-
-impl Settings {
-    /// A layer's step, when the schedule is at `rate`.
-    #[inline]
-    pub fn update(&self, layer: usize, rate: f64) -> Update {
-        let rate = (rate * self.layer_rates[layer]) as f32;
-        Update { rule: self.optimizer.rule(), rate, penalties: self.penalties }
     }
 }

@@ -4,9 +4,7 @@ use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use crate::Result;
-use crate::error::check_option;
-use crate::kernels::noise::Key;
+use crate::random::Key;
 
 /// The numbers of one table's rows: those to train on, then those held out.
 #[derive(Default)]
@@ -16,28 +14,14 @@ pub(crate) struct Order {
 }
 
 impl Order {
-    /// Holds out a random `share` of `count` rows, rounded down within each of their `classes`.
-    pub fn new(
-        count: usize,
-        share: Option<f64>,
-        classes: Option<&[u32]>,
-        key: Key,
-    ) -> Result<Self> {
-        let fits = u32::try_from(count).is_ok();
-        check_option(fits, "the number of rows in memory", count as f64, "below 2³²")?;
-        let mut order = Self { rows: (0..count as u32).collect(), held_out: 0 };
-        if let Some(share) = share {
-            order.shuffle(key);
-            let class = |row: &u32| classes.map_or(0, |classes| classes[*row as usize]);
-            order.rows.sort_by_key(class);
-            let groups = order.rows.chunk_by(|a, b| class(a) == class(b));
-            let halves = groups.map(|group| group.split_at((group.len() as f64 * share) as usize));
-            let (held, kept): (Vec<&[u32]>, Vec<&[u32]>) = halves.unzip();
-            let mut held = held.concat();
-            held.sort_unstable();
-            order = Self { held_out: held.len(), rows: [kept.concat(), held].concat() };
+    /// Holds out those of `count` rows that are `held`.
+    pub fn new(count: usize, mut held: impl FnMut(usize) -> bool) -> Self {
+        let (mut rows, mut held_out) = (Vec::with_capacity(count), Vec::new());
+        for row in 0..count {
+            if held(row) { &mut held_out } else { &mut rows }.push(row as u32);
         }
-        Ok(order)
+        rows.extend(&held_out);
+        Self { rows, held_out: held_out.len() }
     }
 
     pub fn shuffle(&mut self, key: Key) {

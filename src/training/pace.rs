@@ -1,7 +1,5 @@
 //! A stage's way through its schedule, which a plateau shortens.
 
-use super::options::Settings;
-
 /// A plateau is this share of the budget without the error falling by `NOTABLE` of itself.
 const PLATEAU: f64 = 0.2;
 const NOTABLE: f64 = 1e-3;
@@ -10,7 +8,7 @@ const HASTE: f64 = 3.0;
 
 /// Where a stage stands in its schedule, and how its error has fared.
 pub(super) struct Pace {
-    epoch: usize,
+    pub epoch: usize,
     pub last_epoch: usize,
     pub progress: f64,
     pub best_epoch: usize,
@@ -20,11 +18,11 @@ pub(super) struct Pace {
 }
 
 impl Pace {
-    pub fn new(settings: &Settings) -> Self {
-        let notable = settings.ends_on_plateau.then_some((0.0, f64::INFINITY));
+    pub fn new(epochs: usize, ends_on_plateau: bool) -> Self {
+        let notable = ends_on_plateau.then_some((0.0, f64::INFINITY));
         Self {
             epoch: 0,
-            last_epoch: settings.epochs,
+            last_epoch: epochs,
             progress: 0.0,
             best_epoch: 0,
             best_error: f64::INFINITY,

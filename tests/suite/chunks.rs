@@ -82,3 +82,37 @@ fn bad_chunks_are_named() {
     x[[43, 1]] = f64::NAN;
     assert_names(trainer.fit_chunks(in_chunks(&x, 10)), "row 43, column 1");
 }
+
+#[test]
+fn a_cell_that_turns_bad_in_a_later_reading_is_named() {
+    let clean = surface(50, 4, 1);
+    let mut spoilt = clean.clone();
+    spoilt[[43, 1]] = f64::NAN;
+    for first_bad in 1..8 {
+        let mut readings = 0..;
+        let chunks = || {
+            let x = if readings.next() < Some(first_bad) { &clean } else { &spoilt };
+            Ok::<_, io::Error>(x.axis_chunks_iter(Axis(0), 10).map(Ok))
+        };
+        let pretrainer = Pretrainer::new(&[4, 3, 2]).training(epochs(3));
+        assert_names(pretrainer.fit_chunks(chunks), "at row 43, column 1");
+    }
+}
+
+#[test]
+fn every_stage_holds_out_the_same_rows() -> Result<()> {
+    // The first layer reads these rows in two windows, and the second reads their codes in one.
+    let x = surface(6000, 1024, 1).mapv(|cell| cell as f32);
+    let chunks = || Ok::<_, io::Error>(x.axis_chunks_iter(Axis(0), 500).map(Ok));
+    let still = epochs(1).hold_out(0.2).optimizer(Optimizer::sgd(1e-20));
+    let pretrainer = Pretrainer::new(&[1024, 8, 4])
+        .scaling(Scaling::None)
+        .noise(Noise::Gaussian(0.0))
+        .training(still);
+    // Without learning, a validation error shows only which rows were held out.
+    let (streamed, whole) = (pretrainer.fit_chunks(chunks)?, pretrainer.fit(&x)?);
+    for (streamed, whole) in streamed.history().iter().zip(whole.history()) {
+        assert!((streamed.validation_errors[0] / whole.validation_errors[0] - 1.0).abs() < 1e-6);
+    }
+    Ok(())
+}

@@ -1,5 +1,9 @@
 //! Fine-tuning with a pool of unlabelled rows.
 
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use layerwise::ndarray::{Array1, Array2, Axis, s};
 use layerwise::*;
 
@@ -32,12 +36,23 @@ fn even_labels_do_not_force_an_uneven_pool_to_be_even() {
     let mut x = normal(1000, 8, 1);
     x.slice_mut(s![..50, ..4]).mapv_inplace(|cell| cell + 2.0);
     let [alone, pooled] = accuracies(&x, &labels, &(40..60).collect::<Vec<_>>());
-    assert!(pooled > alone - 0.02, "{alone} {pooled}");
+    assert!(pooled > alone && pooled > 0.95, "{alone} {pooled}");
 }
 
 #[test]
-fn a_table_without_a_gap_is_not_harmed() {
+fn a_pool_without_a_gap_is_tried_and_given_up() -> Result<()> {
     let x = normal(1000, 10, 1);
-    let [alone, pooled] = accuracies(&x, &labels(&x, 2), &(0..60).collect::<Vec<_>>());
-    assert!(pooled > alone - 0.03, "{alone} {pooled}");
+    let (stack, few) = (Pretrainer::new(&[10, 32, 16]).fit(&x)?, x.slice(s![..60, ..]).to_owned());
+    for training in [Training::new(), epochs(500)] {
+        let starts = Arc::new(AtomicUsize::new(0));
+        let seen = Arc::clone(&starts);
+        let tuner = FineTuner::new(&stack).training(training.callback(move |epoch| {
+            seen.fetch_add(usize::from(epoch.epoch == 1), Relaxed);
+            ControlFlow::Continue(())
+        }));
+        let pooled = tuner.clone().unlabelled(&x).classify(&few, &labels(&few, 2))?;
+        assert_eq!(starts.load(Relaxed), 2);
+        assert_eq!(pooled, tuner.classify(&few, &labels(&few, 2))?);
+    }
+    Ok(())
 }

@@ -1,7 +1,9 @@
 //! The crate's behaviour, through its public API.
 
+mod architecture;
 mod chunks;
 mod conformance;
+mod digits;
 #[cfg(all(feature = "files", feature = "onnx", feature = "pca"))]
 mod exports;
 mod few_labels;

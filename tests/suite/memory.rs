@@ -17,11 +17,15 @@ static ALLOCATOR: Counting = Counting;
 thread_local! {
     static HELD: Cell<isize> = const { Cell::new(0) };
     static PEAK: Cell<isize> = const { Cell::new(0) };
+    static CAP: Cell<isize> = const { Cell::new(isize::MAX) };
 }
 
-// SAFETY: every request goes to the system's allocator unchanged.
+// SAFETY: every request fails, or goes to the system's allocator unchanged.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        if HELD.get() + layout.size() as isize > CAP.get() {
+            return std::ptr::null_mut();
+        }
         HELD.set(HELD.get() + layout.size() as isize);
         PEAK.set(PEAK.get().max(HELD.get()));
         // SAFETY: the caller's promises are passed on.
@@ -101,6 +105,20 @@ fn one_row_needs_no_allocation() -> Result<()> {
     let detector = OutlierDetector::new().training(epochs(1)).fit(&x)?;
     assert_eq!(detector.score_row(&row)?, detector.scores(&x)?[7]);
     assert_eq!(peak(|| detector.score_row(&row).unwrap()), 0);
+    let imputer = Imputer::new().hidden(8).training(epochs(1)).fit(&x)?;
+    let (mut gap, mut outs) = (x.slice(ndarray::s![7..8, ..]).to_owned(), [[0.0; 70]; 2]);
+    gap[[0, 3]] = f64::NAN;
+    let mut others = || -> Result<_> {
+        imputer.impute_row(gap.as_slice().unwrap(), &mut outs[0])?;
+        model.decode_row(&short[1], &mut outs[1])?;
+        Ok((model.error_row(&row)?, detector.p_value_row(&row)?, detector.flag_row(&row)?))
+    };
+    assert_eq!(
+        others()?,
+        (model.errors(&x)?[7], detector.p_values(&x)?[7], detector.flags(&x)?[7])
+    );
+    assert_eq!(peak(|| others().unwrap()), 0);
+    assert_eq!((&outs[0][..], outs[1]), (imputer.impute(&gap)?.as_slice().unwrap(), long[0]));
     assert!(peak(|| stack.encode(&x)) > 0, "the counter works");
 
     let batches = [
@@ -113,4 +131,19 @@ fn one_row_needs_no_allocation() -> Result<()> {
     let rows = short.iter().map(|row| &row[..]).chain(long.iter().map(|row| &row[..]));
     assert!(rows.zip(&batches).all(|(row, batch)| batch.row(7).to_vec() == row));
     Ok(())
+}
+
+#[test]
+fn what_does_not_fit_in_memory_is_refused_before_it_is_begun() {
+    let (wide, narrow) = (Array2::<f32>::ones((3, 16383)), Array2::<f32>::ones((1, 2)));
+    let stack = Pretrainer::new(&[2, 1000]).untrained(&narrow).unwrap();
+    CAP.set(6 << 30);
+    for outcome in [
+        Pretrainer::new(&[16383, 16383]).fit(&wide).map(drop),
+        DeepAutoencoder::new(&[16383, 8000, 16383]).fit(&wide).map(drop),
+        stack.encode(&narrow.broadcast((1 << 24, 2)).unwrap()).map(drop),
+    ] {
+        assert!(matches!(outcome, Err(Error::OutOfMemory { .. })), "{outcome:?}");
+    }
+    CAP.set(isize::MAX);
 }

@@ -27,6 +27,7 @@ pub fn trainings() -> Vec<Training> {
         base(),
         epochs(4),
         base().batch_size(7),
+        base().learning_rate(0.02),
         base().optimizer(Optimizer::adam(0.01)),
         base().optimizer(Optimizer::adam(0.01).momentum(0.5)),
         base().optimizer(Optimizer::sgd(0.01)),
@@ -234,9 +235,38 @@ fn training_resumes_on_new_rows() -> Result<()> {
 }
 
 #[test]
+fn the_learning_rate_changes_nothing_else() -> Result<()> {
+    let x = surface(200, 6, 1);
+    let stack = Pretrainer::new(&[6, 8]).untrained(&x)?;
+    let fit = |training| FineTuner::new(&stack).training(training).regress(&x, &x);
+    assert_eq!(fit(epochs(5).learning_rate(5e-3))?, fit(epochs(5))?);
+    let sgd = |rate| epochs(5).optimizer(Optimizer::sgd(rate).momentum(0.5));
+    assert_eq!(fit(sgd(0.1).learning_rate(0.01))?, fit(sgd(0.01))?);
+    assert!(refusal(fit(epochs(5).learning_rate(1e9))).contains("learning_rate"));
+    assert!(refusal(fit(epochs(5).learning_rate(0.0))).contains("the learning rate is 0"));
+    Ok(())
+}
+
+#[test]
+fn an_encoder_becomes_a_stack_with_its_scaling() -> Result<()> {
+    let x = surface(200, 6, 1) * 1000.0 + 50.0;
+    let model =
+        DeepAutoencoder::new(&[6, 5, 2]).scaling(Scaling::Standard).training(epochs(3)).fit(&x)?;
+    let stack = model.to_stack();
+    assert_eq!((stack.encode(&x)?, stack.inputs()), (model.encode(&x)?, 6));
+    assert_eq!(stack.clone().with_threads(1), stack);
+
+    let (scaler, first) = (stack.scaler(), x.column(0));
+    assert_eq!(scaler.rule(), Scaling::Standard);
+    assert!((scaler.centre()[0] - first.mean().unwrap()).abs() < 1e-3);
+    assert!((scaler.spread()[0] - first.std(0.0)).abs() < 1e-3);
+    Ok(())
+}
+
+#[test]
 fn mixed_precision_reaches_the_same_error() -> Result<()> {
     let x = surface(500, 101, 1);
-    for tied in [false, true] {
+    for tied in [false, true].into_iter().filter(|_| has_bf16()) {
         let [single, mixed] = [Precision::Single, Precision::Mixed].map(|precision| {
             let training = epochs(20).batch_size(63).precision(precision);
             mean_error(
@@ -244,12 +274,7 @@ fn mixed_precision_reaches_the_same_error() -> Result<()> {
                 &x,
             )
         });
-        assert!((mixed / single - 1.0).abs() < 0.02);
-        #[cfg(target_arch = "x86_64")]
-        assert_eq!(
-            mixed != single,
-            instruction_set() == "avx512" && is_x86_feature_detected!("avx512bf16")
-        );
+        assert!(mixed != single && (mixed / single - 1.0).abs() < 0.02);
     }
     Ok(())
 }

@@ -57,7 +57,7 @@ fn one_wild_cell_does_no_harm() -> Result<()> {
     let model = Autoencoder::new(8, 3).fit(&x)?;
     assert!(mean_error(&model, &held_out) < 1.1 * without);
     assert!(model.errors(&x)?[17] > 0.99e12, "errors are measured against the unclipped row");
-    assert!(model.to_string().contains("clipped columns: 2\n"));
+    assert!(model.to_string().contains("clipped: column 2\n"));
     Ok(())
 }
 
@@ -122,7 +122,7 @@ fn a_constant_column_stays_finite() -> Result<()> {
     let usual = mean_error(&model, &x);
     x.column_mut(2).fill(3.1);
     assert!((mean_error(&model, &x) - usual - 9.0).abs() < 1e-6);
-    assert!(model.to_string().contains("constant columns: 2\n"));
+    assert!(model.to_string().contains("constant: column 2\n"));
 
     for flat in [Array2::from_elem((5, 4), 2.5), array![[1.0, 2.0, 3.0, 4.0]]] {
         assert_eq!(DeepAutoencoder::new(&[4, 3, 2]).fit(&flat)?.reconstruct(&flat)?, flat);
@@ -232,7 +232,7 @@ fn missing_cells_are_accepted_when_asked_for() -> Result<()> {
             .zip(&x)
             .all(|(error, cell)| cell.is_nan() == (*error == 0.0))
     );
-    assert!(model.to_string().contains("partly missing columns: 0, 1, 2"));
+    assert!(model.to_string().contains("partly missing: column 0, column 1, column 2"));
 
     let stack = Pretrainer::new(&[10, 16]).allow_missing(true).fit(&x)?;
     let classifier = FineTuner::new(&stack).classify(&x, &labels(&clean, 2))?;
@@ -248,7 +248,7 @@ fn rare_large_targets_are_learned_and_a_stray_one_is_not() -> Result<()> {
     let mut targets = clean.clone();
     targets[[7, 0]] = 1e9;
     let regressor = FineTuner::new(&Pretrainer::new(&[3, 16]).fit(&x)?).regress(&x, &targets)?;
-    assert!(regressor.to_string().contains("clipped target columns: 0"));
+    assert!(regressor.to_string().contains("clipped targets: column 0"));
     let worst = |model: &Regressor, wanted: &Array2<f64>| {
         (model.predict(&x).unwrap() - wanted)
             .abs()

@@ -43,3 +43,16 @@ pub fn epochs(count: usize) -> Training {
 pub fn refusal<T>(result: layerwise::Result<T>) -> String {
     result.err().expect("the call should be refused").to_string()
 }
+
+/// Whether `Precision::Mixed` differs from `f32` here. If not, it says that the test is skipped.
+pub fn has_bf16() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    if layerwise::instruction_set() == "avx512" && is_x86_feature_detected!("avx512bf16") {
+        return true;
+    }
+    // Unlike `eprintln!`, this is not hidden when the test passes.
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    let message = format!("{test}: mixed precision skipped, since there is no bf16 here\n");
+    std::io::Write::write_all(&mut std::io::stderr(), message.as_bytes()).unwrap();
+    false
+}

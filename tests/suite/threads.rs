@@ -24,7 +24,7 @@ fn assert_same_at_any_thread_count<M: PartialEq + Send>(fit: impl Fn() -> Result
 fn the_same_bits_at_any_thread_count() {
     let x = surface(300, 791, 1).mapv(|cell| cell as f32);
     let labels = labels(&x.mapv(f64::from), 3);
-    for precision in [Precision::Single, Precision::Mixed] {
+    for precision in [Precision::Single].into_iter().chain(has_bf16().then_some(Precision::Mixed)) {
         let training = epochs(2)
             .batch_size(65)
             .dropout(0.1)

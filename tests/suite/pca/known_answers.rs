@@ -204,6 +204,6 @@ fn a_constant_column_is_named_and_still_scored() {
         model.to_string(),
         "PCA 4 → 1, fitted on 3 rows, standardised, whitened\n  \
          keeps 100.0% of the variance\n  \
-         constant columns: 1, 3"
+         constant: column 1, column 3"
     );
 }

@@ -1,0 +1,80 @@
+//! A network with its layers packed for inference. Every model holds one.
+
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use super::forward::Packed;
+use super::inference::Pipeline;
+use crate::model::Network;
+
+#[derive(Clone)]
+pub(crate) struct Compiled {
+    network: Network,
+    packed: Arc<[Packed]>,
+    pub threads: usize,
+}
+
+impl Compiled {
+    pub fn new(network: Network) -> Self {
+        Self {
+            packed: network.layers.iter().map(Packed::new).collect(),
+            network,
+            threads: usize::MAX,
+        }
+    }
+
+    /// The scaling, then every layer.
+    pub fn pipeline(&self) -> Pipeline<'_> {
+        Pipeline::new(&self.network.scaler, &self.packed).threads(self.threads)
+    }
+}
+
+impl Deref for Compiled {
+    type Target = Network;
+
+    fn deref(&self) -> &Network {
+        &self.network
+    }
+}
+
+impl PartialEq for Compiled {
+    fn eq(&self, other: &Self) -> bool {
+        self.network == other.network
+    }
+}
+
+impl fmt::Debug for Compiled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.network.fmt(f)
+    }
+}
+
+/// Writes the methods that every model has for its `network` field.
+macro_rules! network_accessors {
+    () => {
+        /// The number of columns that it takes.
+        pub fn inputs(&self) -> usize {
+            self.network.scaler.columns()
+        }
+
+        /// The scaling that it applies to its rows.
+        pub fn scaler(&self) -> &$crate::Scaler {
+            &self.network.scaler
+        }
+
+        /// The record of each stage of the fit that made it.
+        pub fn history(&self) -> &[$crate::History] {
+            &self.network.history
+        }
+
+        /// The same model, using at most this many threads, and at least the calling one. By
+        /// default it may use the current rayon pool. The limit changes no result, and is not saved.
+        #[must_use]
+        pub fn with_threads(mut self, threads: usize) -> Self {
+            self.network.threads = threads.max(1);
+            self
+        }
+    };
+}
+pub(crate) use network_accessors;

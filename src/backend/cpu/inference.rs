@@ -1,0 +1,239 @@
+//! Applying finished layers to the caller's rows, a cache-sized block at a time.
+
+use std::cell::RefCell;
+
+use ndarray::{Array1, Array2, ArrayView1, Axis};
+
+use super::forward::{Block, Packed, best_turn};
+use crate::data::{Cells, Scaler, Table, with_view};
+use crate::error::check_shape;
+use crate::kernels::affine::Pick;
+use crate::kernels::memory::{self, Blocks, Plain};
+use crate::kernels::restore::Units;
+use crate::kernels::{Buffer, View, classes, sums};
+use crate::model::{Readout, Refills};
+use crate::{Error, Float, Result};
+
+/// Multiply-adds that make it worth waking a thread.
+const TASK_WORK: usize = 2 << 20;
+const WHAT: &str = "the data";
+
+/// Turns the last layer's outputs for a block of rows into that block's results, row after row.
+type Finish<'a, U> = dyn Fn(&mut [U], Outputs<'_>) + Sync + 'a;
+
+/// The last layer's outputs for a block.
+struct Outputs<'a> {
+    y: View<'a>,
+    /// The block's rows as the caller gave them.
+    x: Table<'a>,
+    spare: [&'a mut Buffer; 2],
+}
+
+impl Outputs<'_> {
+    fn read(self, out: Cells<'_>, readout: Readout<'_>) {
+        let Self { y, x, spare: [spare, scratch] } = self;
+        match readout {
+            Readout::Outputs => out.assign(y),
+            Readout::Restored(scaler) => scaler.restore(out, y),
+            Readout::CellErrors { scaler, scaled } | Readout::Error { scaler, scaled } => scaler
+                .squared_errors(out, y, x, if scaled { Units::Scaled } else { Units::Original }),
+            Readout::Probabilities => {
+                let mut probabilities = spare.dense(y.rows(), y.columns().max(2));
+                classes::softmax(probabilities.view_mut(), y, scratch);
+                out.assign(probabilities.view());
+            }
+        }
+    }
+
+    fn label(self, labels: &mut [usize], classes: &[usize]) {
+        classes::best(labels, self.y, self.spare[0]);
+        labels.iter_mut().for_each(|label| *label = classes[*label]);
+    }
+}
+
+/// Scaling, then layers.
+#[derive(Clone, Copy)]
+pub(crate) struct Pipeline<'a> {
+    scaler: &'a Scaler,
+    layers: &'a [Packed],
+    threads: usize,
+    mixed: bool,
+    refills: Option<&'a Refills>,
+    /// The first layer that works on transposed blocks, if any does.
+    turn: usize,
+}
+
+thread_local! {
+    /// A block, and its scaled rows with their gaps.
+    static WORK_SPACE: RefCell<(Block, Buffer)> = const { RefCell::new((Block::empty(), Buffer::empty())) };
+}
+
+impl<'a> Pipeline<'a> {
+    pub(super) fn new(scaler: &'a Scaler, layers: &'a [Packed]) -> Self {
+        Self { scaler, layers, threads: usize::MAX, mixed: false, refills: None, turn: usize::MAX }
+    }
+
+    /// The scaling alone.
+    pub fn scaling(scaler: &'a Scaler) -> Self {
+        Self::new(scaler, &[])
+    }
+
+    /// Only the first `depth` layers.
+    pub fn up_to(self, depth: usize) -> Self {
+        Self { layers: &self.layers[..depth], ..self }
+    }
+
+    /// Only the layers after the first `depth`, on rows that `scaler` takes.
+    pub fn after(self, depth: usize, scaler: &'a Scaler) -> Self {
+        Self { scaler, layers: &self.layers[depth..], ..self }
+    }
+
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads, ..self }
+    }
+
+    /// Allows `bf16` products, for codes that are only trained on.
+    pub fn mixed(self, mixed: bool) -> Self {
+        Self { mixed, ..self }
+    }
+
+    pub fn refills(self, refills: &'a Refills) -> Self {
+        Self { refills: Some(refills), ..self }
+    }
+
+    /// The width of the last layer.
+    pub fn outputs(self) -> usize {
+        self.layers.last().map_or(self.scaler.columns(), Packed::outputs)
+    }
+
+    /// What `readout` makes of each row of `x`.
+    pub fn table<T: Float>(self, x: Table<'_>, readout: Readout<'_>) -> Result<Array2<T>> {
+        self.results(x, self.width(readout), &|out, y| y.read(T::cells(out), readout))
+    }
+
+    /// Like [`Self::table`], for one number a row.
+    pub fn column<T: Float>(self, x: Table<'_>, readout: Readout<'_>) -> Result<Array1<T>> {
+        Ok(self.table(x, readout)?.remove_axis(Axis(1)))
+    }
+
+    /// Like [`Self::table`], for one row, in the caller's buffer.
+    pub fn row<T: Float>(self, row: &[T], out: &mut [T], readout: Readout<'_>) -> Result<()> {
+        check_shape("columns", self.scaler.columns(), row.len())?;
+        check_shape("places in the output buffer", self.width(readout), out.len())?;
+        self.run(one_row(row), None, &mut |y| y.read(T::cells(out), readout))
+    }
+
+    /// Like [`Self::column`], for one row.
+    pub fn number<T: Float>(self, row: &[T], readout: Readout<'_>) -> Result<T> {
+        let mut number = [T::zero()];
+        self.row(row, &mut number, readout).map(|()| number[0])
+    }
+
+    /// For each row, the one of the `classes` whose output is highest.
+    pub fn labels(self, x: Table<'_>, classes: &[usize]) -> Result<Array1<usize>> {
+        Ok(self.results(x, 1, &|out, y| y.label(out, classes))?.remove_axis(Axis(1)))
+    }
+
+    /// Like [`Self::labels`], for one row.
+    pub fn label<T: Float>(self, row: &[T], classes: &[usize]) -> Result<usize> {
+        check_shape("columns", self.scaler.columns(), row.len())?;
+        let mut label = [0];
+        self.run(one_row(row), None, &mut |y| y.label(&mut label, classes)).map(|()| label[0])
+    }
+
+    fn width(self, readout: Readout<'_>) -> usize {
+        match readout {
+            Readout::Error { .. } => 1,
+            Readout::Probabilities => self.outputs().max(2),
+            _ => self.outputs(),
+        }
+    }
+
+    /// `width` results for each row of `x`.
+    fn results<U: Plain>(
+        self,
+        x: Table<'_>,
+        width: usize,
+        finish: &Finish<'_, U>,
+    ) -> Result<Array2<U>> {
+        let (pipeline, rows, fewest) = self.for_blocks_of(x)?;
+        memory::check_room(x.rows().saturating_mul(width * size_of::<U>()))?;
+        let blocks = Blocks { len: rows * width, fewest, threads: self.threads };
+        let block = |number: usize| {
+            x.select_rows(x.rows().min(number * rows)..x.rows().min((number + 1) * rows))
+        };
+        let values = memory::fill(x.rows() * width, blocks, |number, out| {
+            pipeline
+                .run(block(number), Some(block(number + 1)), &mut |y| finish(out, y))
+                .map_err(|error| error.after_rows(number * rows))
+        })?;
+        Ok(Array2::from_shape_vec((x.rows(), width), values).expect("every row has its results"))
+    }
+
+    /// The pipeline for `x`, the rows in a block, and the blocks that are worth a thread.
+    fn for_blocks_of(self, x: Table<'_>) -> Result<(Self, usize, usize)> {
+        check_shape("columns", self.scaler.columns(), x.columns())?;
+        // A block should be small enough for the cache, but pay for its calls and for loading weights.
+        let weights = self.layers.iter().map(|layer| (layer.inputs() + 1) * layer.outputs());
+        let work = weights.sum::<usize>() + 16 * x.columns();
+        let rows = match work {
+            ..0x1000 => 320,
+            0x1000..0x2_0000 => 96,
+            _ if self.mixed => 384,
+            _ => 192,
+        };
+        let turn = if x.rows() < 64 || self.mixed { self.turn } else { best_turn(self.layers) };
+        Ok((Self { turn, ..self }, rows, TASK_WORK.div_ceil(work * rows)))
+    }
+
+    /// Takes one block of rows through the network, while the `upcoming` one is fetched.
+    fn run(
+        self,
+        x: Table<'_>,
+        upcoming: Option<Table<'_>>,
+        finish: &mut dyn FnMut(Outputs<'_>),
+    ) -> Result<()> {
+        WORK_SPACE.with_borrow_mut(|(block, holes)| {
+            let (rows, columns) = (x.rows(), x.columns());
+            let mut inputs = block.current.dense(rows, columns);
+            if self.scaler.allow_missing {
+                self.scaler.scale(inputs.view_mut(), x, WHAT)?;
+                sums::set_aside_missing(inputs, holes);
+            } else {
+                // A bad cell becomes NaN, and shows in the outputs.
+                self.scaler.gather(inputs, x, Pick::All, 0);
+            }
+            if let Some(upcoming) = upcoming {
+                with_view!(upcoming, upcoming => block.scratch.prefetcher.expect_rows(upcoming, Pick::All, 0..columns));
+            }
+            block.pass(self.layers, rows, self.turn, self.mixed);
+            for refills in self.refills.iter().flat_map(|refills| std::iter::repeat_n(refills, refills.count)) {
+                block.advance([rows, columns], [rows, columns], |out, guesses, _| {
+                    sums::fill_missing(out, holes.dense(rows, columns).view(), guesses, refills.ranges.starting_at(0));
+                });
+                block.pass(self.layers, rows, self.turn, self.mixed);
+            }
+            let outputs = block.current.dense(rows, self.outputs()).into_view();
+            if !sums::all_finite(outputs) {
+                self.scaler.scale(block.next.dense(rows, columns), x, WHAT)?;
+                return Err(overflow(outputs, x));
+            }
+            finish(Outputs { y: outputs, x, spare: [&mut block.next, holes] });
+            Ok(())
+        })
+    }
+}
+
+fn one_row<T: Float>(row: &[T]) -> Table<'_> {
+    T::table(ArrayView1::from(row).insert_axis(Axis(0)))
+}
+
+/// Blames an overflow on the largest cell of its row.
+fn overflow(outputs: View<'_>, x: Table<'_>) -> Error {
+    let row = (0..x.rows())
+        .find(|&row| !sums::all_finite(outputs.select_rows(row..row + 1)))
+        .unwrap_or(0);
+    let size = |column: &usize| x.get(row, *column).abs().max(0.0).to_bits();
+    let column = (0..x.columns()).max_by_key(size).unwrap_or(0);
+    Error::TooLarge { what: WHAT, value: x.get(row, column), row, column }
+}

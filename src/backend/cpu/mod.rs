@@ -1,0 +1,27 @@
+//! The engine for processors.
+//!
+//! `engine` divides training by a `plan`. Each thread is a `worker` that takes its `shard` of the
+//! network through the same `program`. `inference` applies finished networks.
+
+mod adversarial;
+mod batch;
+mod compiled;
+mod engine;
+mod forward;
+mod inference;
+mod level;
+mod parameters;
+mod plan;
+mod planner;
+mod program;
+mod shard;
+mod split;
+#[cfg(test)]
+mod tests;
+mod weights;
+mod worker;
+
+pub(crate) use compiled::{Compiled, network_accessors};
+pub(super) use engine::Engine;
+pub(crate) use engine::check_memory;
+pub(crate) use inference::Pipeline;

@@ -1,0 +1,163 @@
+//! A weight matrix, stored in the order that products read it.
+
+use std::ops::Range;
+
+use ndarray::{ArrayView2, ArrayViewMut2, s};
+
+use crate::kernels::{
+    Buffer, LINE, Left, Merge, Prefetcher, Right, View, ViewMut, multiply, transpose,
+};
+
+/// Columns in a panel: as many as the widest tile of a product.
+const PANEL: usize = 4 * LINE;
+
+/// More weights than this do not stay in the second-level cache from one product to the next.
+const L2_CELLS: usize = 48 << 10;
+
+/// `inputs × outputs` weights, cut into contiguous panels of columns.
+#[derive(Clone, Debug)]
+pub(super) struct Weights {
+    pub cells: Buffer,
+    pub shape: Shape,
+}
+
+/// Where the cells of a weight matrix are, and likewise those of its gradient.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Shape {
+    pub rows: usize,
+    pub columns: usize,
+    /// The padded width of the level that the weights lead to. No panel is wider.
+    pub padded_width: usize,
+}
+
+/// Work space for products with weights.
+pub(super) struct Scratch {
+    pub panel: Buffer,
+    pub right: Buffer,
+    pub prefetcher: Prefetcher,
+}
+
+impl Scratch {
+    pub const fn empty() -> Self {
+        Self { panel: Buffer::empty(), right: Buffer::empty(), prefetcher: Prefetcher::empty() }
+    }
+}
+
+/// What is asked of one product with a weight matrix.
+#[derive(Clone, Copy)]
+pub(super) struct Request<'a> {
+    pub left: Left<'a>,
+    /// Whether the matrix is transposed first.
+    pub transposed: bool,
+    /// The first column of the result that is wanted.
+    pub first: usize,
+    /// Where the sums are cut into leaves.
+    pub cuts: &'a [usize],
+    pub bias: Option<&'a [f32]>,
+}
+
+/// `columns`, cut where panels meet.
+#[inline]
+pub(super) fn panels(columns: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    let mut start = columns.start;
+    std::iter::from_fn(move || {
+        let piece = start..columns.end.min((start / PANEL + 1) * PANEL);
+        start = piece.end;
+        (!piece.is_empty()).then_some(piece)
+    })
+}
+
+impl Shape {
+    pub fn len(self) -> usize {
+        self.rows * self.columns.next_multiple_of(LINE).min(self.padded_width)
+    }
+
+    /// Where a column starts, and its panel's stride.
+    #[inline]
+    pub fn locate(self, column: usize) -> (usize, usize) {
+        let first = column / PANEL * PANEL;
+        let stride =
+            (self.columns - first).next_multiple_of(LINE).min(self.padded_width).min(PANEL);
+        (first * self.rows + column % PANEL, stride)
+    }
+
+    /// Some `columns` of one panel in `cells`.
+    #[inline]
+    pub fn view_mut(self, cells: &mut [f32], columns: Range<usize>) -> ViewMut<'_> {
+        let (start, stride) = self.locate(columns.start);
+        ViewMut::new(&mut cells[start..], self.rows, columns.len(), stride)
+    }
+}
+
+impl Weights {
+    pub fn zeros(shape: Shape) -> Self {
+        Self { cells: Buffer::zeros(shape.len()), shape }
+    }
+
+    /// Some `columns` of one panel.
+    #[inline]
+    pub fn view(&self, columns: Range<usize>) -> View<'_> {
+        let (start, stride) = self.shape.locate(columns.start);
+        View::new(&self.cells[start..], self.shape.rows, columns.len(), stride)
+    }
+
+    pub fn assign(&mut self, values: ArrayView2<'_, f32>) {
+        for columns in panels(0..self.shape.columns) {
+            let mut panel = self.shape.view_mut(&mut self.cells, columns.clone());
+            panel.array_mut().assign(&values.slice(s![.., columns]));
+        }
+    }
+
+    /// The inverse of [`Self::assign`].
+    pub fn assign_to(&self, mut values: ArrayViewMut2<'_, f32>) {
+        for columns in panels(0..self.shape.columns) {
+            values.slice_mut(s![.., columns.clone()]).assign(&self.view(columns).array());
+        }
+    }
+
+    /// Fills `out` with the transpose of some `rows`.
+    #[inline]
+    fn transpose_rows(&self, mut out: ViewMut<'_>, rows: Range<usize>) {
+        for columns in panels(0..self.shape.columns) {
+            transpose(out.rows_mut(columns.clone()), self.view(columns).select_rows(rows.clone()));
+        }
+    }
+
+    /// Has the weights fetched that a product needs for the panel of results from `start` on.
+    fn expect_after(&self, start: usize, transposed: bool, prefetcher: &mut Prefetcher) {
+        let Shape { rows, columns, .. } = self.shape;
+        let mut expect =
+            |view: View<'_>| prefetcher.expect_first(view.flat().as_ptr(), view.flat().len());
+        if !transposed {
+            panels(start..columns).take(1).for_each(|panel| expect(self.view(panel)));
+        } else if start < rows {
+            panels(0..columns).for_each(|panel| {
+                expect(self.view(panel).select_rows(start..rows.min(start + PANEL)))
+            });
+        }
+    }
+
+    /// Fills `out` with its columns of `left · self + bias`, or of `left · selfᵀ + bias`.
+    #[inline(always)]
+    pub fn multiply(&self, mut out: ViewMut<'_>, request: Request<'_>, scratch: &mut Scratch) {
+        let Request { left, transposed, first, cuts, bias } = request;
+        for piece in panels(first..first + out.columns()) {
+            let (start, end) = (piece.start - first, piece.end - first);
+            let out = out.columns_mut(start..end);
+            if self.shape.len() > L2_CELLS && out.rows() >= LINE {
+                self.expect_after(piece.end, transposed, &mut scratch.prefetcher);
+            }
+            let right = if transposed {
+                let mut turned =
+                    scratch.panel.shaped(self.shape.columns, piece.len(), out.padded_width());
+                self.transpose_rows(turned.view_mut(), piece);
+                turned.into_view()
+            } else {
+                self.view(piece)
+            };
+            let right = Right::prepare(right, &left, &mut scratch.right);
+            let merge = bias.map_or(Merge::Replace, |bias| Merge::Biased(&bias[start..]));
+            multiply(out, left, right, cuts, merge, &mut scratch.prefetcher);
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! What each type of network stores, and what must hold when it is read.
+
+use serde::{Deserialize, Serialize};
+
+use super::Stored;
+use super::container::{Reader, Writer};
+use super::parts::{
+    NetworkSettings, ScalerSettings, read_bounds, require_linear_output, require_reconstruction,
+};
+use crate::backend::Compiled;
+use crate::error::file_fault::{FileFault, require};
+use crate::{AutoencoderModel, Classifier, ImputerModel, OutlierModel, Regressor, Stack};
+
+/// The settings of a model whose other parts are all tensors.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct PlainSettings {
+    network: NetworkSettings,
+}
+
+impl Stored for Stack {
+    const NAME: &str = "Stack";
+    type Settings = PlainSettings;
+
+    fn write(&self, file: &mut Writer) -> Self::Settings {
+        let network = NetworkSettings::write(file, &self.network);
+        PlainSettings { network }
+    }
+
+    fn read(settings: Self::Settings, file: &mut Reader<'_>) -> Result<Self, FileFault> {
+        settings.network.read(file).map(Self::new)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct AutoencoderSettings {
+    network: NetworkSettings,
+    output: ScalerSettings,
+    code_depth: usize,
+    tied: bool,
+}
+
+impl Stored for AutoencoderModel {
+    const NAME: &str = "AutoencoderModel";
+    type Settings = AutoencoderSettings;
+
+    fn write(&self, file: &mut Writer) -> Self::Settings {
+        AutoencoderSettings {
+            network: NetworkSettings::write(file, &self.network),
+            output: ScalerSettings::write(file, "output", &self.output),
+            code_depth: self.code_depth,
+            tied: self.tied,
+        }
+    }
+
+    fn read(settings: Self::Settings, file: &mut Reader<'_>) -> Result<Self, FileFault> {
+        let AutoencoderSettings { network, output, code_depth, tied } = settings;
+        let network = network.read(file)?;
+        require_reconstruction(&network)?;
+        let output = output.read(file, "output", network.outputs())?;
+        let layers = &network.layers;
+        require(
+            (1..layers.len()).contains(&code_depth),
+            format_args!("a code_depth of {code_depth} does not split {} layers", layers.len()),
+        )?;
+        require(
+            !tied || layers.len() == 2 && layers[1].weights() == layers[0].weights().t(),
+            "it is tied, but the decoder is not the encoder transposed",
+        )?;
+        Ok(Self::new(network, code_depth, tied, output))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ClassifierSettings {
+    network: NetworkSettings,
+    classes: Vec<usize>,
+}
+
+impl Stored for Classifier {
+    const NAME: &str = "Classifier";
+    type Settings = ClassifierSettings;
+
+    fn write(&self, file: &mut Writer) -> Self::Settings {
+        let network = NetworkSettings::write(file, &self.network);
+        ClassifierSettings { network, classes: self.classes.clone() }
+    }
+
+    fn read(settings: Self::Settings, file: &mut Reader<'_>) -> Result<Self, FileFault> {
+        let (network, classes) = (settings.network.read(file)?, settings.classes);
+        require_linear_output(&network)?;
+        require(
+            classes.len() == network.outputs().max(2),
+            format_args!("{} outputs cannot give {} classes", network.outputs(), classes.len()),
+        )?;
+        require(classes.is_sorted_by(|a, b| a < b), "the classes are not in rising order")?;
+        Ok(Self { network: Compiled::new(network), classes })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct RegressorSettings {
+    network: NetworkSettings,
+    output: ScalerSettings,
+}
+
+impl Stored for Regressor {
+    const NAME: &str = "Regressor";
+    type Settings = RegressorSettings;
+
+    fn write(&self, file: &mut Writer) -> Self::Settings {
+        RegressorSettings {
+            network: NetworkSettings::write(file, &self.network),
+            output: ScalerSettings::write(file, "output", &self.output),
+        }
+    }
+
+    fn read(settings: Self::Settings, file: &mut Reader<'_>) -> Result<Self, FileFault> {
+        let network = settings.network.read(file)?;
+        require_linear_output(&network)?;
+        let output = settings.output.read(file, "output", network.outputs())?;
+        Ok(Self { network: Compiled::new(network), output })
+    }
+}
+
+impl Stored for OutlierModel {
+    const NAME: &str = "OutlierModel";
+    type Settings = PlainSettings;
+
+    fn write(&self, file: &mut Writer) -> Self::Settings {
+        file.list("calibration", &self.calibration);
+        file.list("false_alarm_rate", self.rate.as_slice());
+        // It follows from those two, and is stored for programs that do not know how.
+        file.list("threshold", self.threshold().ok().as_slice());
+        let network = NetworkSettings::write(file, &self.network);
+        PlainSettings { network }
+    }
+
+    fn read(settings: Self::Settings, file: &mut Reader<'_>) -> Result<Self, FileFault> {
+        let network = settings.network.read(file)?;
+        require_reconstruction(&network)?;
+        let calibration = file.list("calibration")?;
+        require(
+            calibration.first().is_some_and(|&least| least >= 0.0) && calibration.is_sorted(),
+            "calibration is empty, negative or not in rising order",
+        )?;
+        let rate = match file.list("false_alarm_rate")?[..] {
+            [] => None,
+            [rate] if rate > 0.0 && rate < 1.0 => Some(rate),
+            _ => {
+                return Err(FileFault::invalid("false_alarm_rate is not a number between 0 and 1"));
+            }
+        };
+        let model = Self { network: Compiled::new(network), calibration, rate };
+        require(
+            file.list("threshold")? == model.threshold().ok().as_slice(),
+            "the threshold does not follow from the calibration scores and the rate",
+        )?;
+        Ok(model)
+    }
+}
+
+impl Stored for ImputerModel {
+    const NAME: &str = "ImputerModel";
+    type Settings = PlainSettings;
+
+    fn write(&self, file: &mut Writer) -> Self::Settings {
+        file.list("range.low", &self.low);
+        file.list("range.high", &self.high);
+        let network = NetworkSettings::write(file, &self.network);
+        PlainSettings { network }
+    }
+
+    fn read(settings: Self::Settings, file: &mut Reader<'_>) -> Result<Self, FileFault> {
+        let network = settings.network.read(file)?;
+        require_reconstruction(&network)?;
+        require(network.scaler.allow_missing, "an imputer must allow missing cells")?;
+        let (low, high) = read_bounds(file, "range", network.outputs())?;
+        Ok(Self::new(network, low, high))
+    }
+}

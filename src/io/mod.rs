@@ -1,0 +1,12 @@
+//! Model files, ONNX, plots and the progress bar. They read finished models.
+
+#[cfg(any(feature = "files", feature = "onnx"))]
+mod disk;
+#[cfg(feature = "files")]
+mod files;
+#[cfg(feature = "onnx")]
+mod onnx;
+#[cfg(feature = "plot")]
+pub mod plot;
+#[cfg(feature = "progress")]
+mod progress;

@@ -1,0 +1,135 @@
+//! The graph of each type of model.
+
+use super::Exported;
+use super::graph::{Graph, Type};
+use crate::error::check_option;
+use crate::kernels::restore::Units;
+use crate::{
+    AutoencoderModel, Classifier, ImputerModel, Layer, OutlierModel, Regressor, Result, Stack,
+};
+
+fn last_width(layers: &[Layer]) -> Option<usize> {
+    layers.last().map(Layer::outputs)
+}
+
+impl Exported for Stack {
+    fn build(&self, graph: &mut Graph) -> Result<()> {
+        let rows = graph.scaled_input(self.scaler());
+        let codes = graph.layers(self.layers(), rows.scaled);
+        graph.output("codes", codes, last_width(self.layers()));
+        Ok(())
+    }
+}
+
+impl Exported for AutoencoderModel {
+    fn build(&self, graph: &mut Graph) -> Result<()> {
+        let rows = graph.scaled_input(self.scaler());
+        let codes = graph.layers(self.encoder(), rows.scaled);
+        let outputs = graph.layers(self.decoder(), codes);
+        let reconstruction = graph.restore(&self.output, outputs);
+        let errors = graph.errors(&self.output, outputs, rows, Units::Original);
+        graph.output("codes", codes, last_width(self.encoder()));
+        graph.output("reconstruction", reconstruction, Some(self.inputs()));
+        graph.output("errors", errors, None);
+        Ok(())
+    }
+}
+
+impl Exported for Classifier {
+    fn build(&self, graph: &mut Graph) -> Result<()> {
+        let highest = self.classes[self.classes.len() - 1];
+        let fits = i64::try_from(highest).is_ok();
+        check_option(fits, "a class label", highest as f64, "under 2⁶³ for ONNX")?;
+        let classes: Vec<i64> = self.classes.iter().map(|&label| label as i64).collect();
+
+        let rows = graph.scaled_input(self.scaler());
+        let mut scores = graph.layers(self.layers(), rows.scaled);
+        if last_width(self.layers()) == Some(1) {
+            // A single output is the second class's score, against 0 for the first.
+            scores = graph.by_column("Mul", scores, &[0.0_f32, 1.0]);
+        }
+        let best = graph.apply_with("ArgMax", &[scores], &[("axis", 1), ("keepdims", 0)]);
+        let classes = graph.list(&classes);
+        let labels = graph.apply("Gather", &[classes, best]);
+        let probabilities = graph.apply("Softmax", &[scores]);
+        graph.output_as(Type::Int64, "labels", labels, None);
+        graph.output("probabilities", probabilities, Some(self.classes.len()));
+        Ok(())
+    }
+}
+
+impl Exported for Regressor {
+    fn build(&self, graph: &mut Graph) -> Result<()> {
+        let rows = graph.scaled_input(self.scaler());
+        let outputs = graph.layers(self.layers(), rows.scaled);
+        let predictions = graph.restore(&self.output, outputs);
+        graph.output("predictions", predictions, last_width(self.layers()));
+        Ok(())
+    }
+}
+
+impl Exported for OutlierModel {
+    fn build(&self, graph: &mut Graph) -> Result<()> {
+        let rows = graph.scaled_input(self.scaler());
+        let outputs = graph.layers(self.layers(), rows.scaled);
+        let scores = graph.errors(self.scaler(), outputs, rows, Units::Scaled);
+        graph.output("scores", scores, None);
+        if let Ok(threshold) = self.threshold() {
+            let flags = graph.by_column("Greater", scores, &[threshold]);
+            graph.output_as(Type::Bool, "flags", flags, None);
+        }
+        Ok(())
+    }
+}
+
+impl Exported for ImputerModel {
+    fn build(&self, graph: &mut Graph) -> Result<()> {
+        let (rows, columns) = (graph.scaled_input(self.scaler()), self.inputs());
+        let missing = rows.missing.expect("an imputer allows missing cells");
+        let [low, high] = self.refills.ranges.starting_at(0).map(|padded| &padded[..columns]);
+
+        let layers = graph.dense(self.layers());
+        let mut outputs = graph.forward(&layers, rows.scaled);
+        for _ in 0..self.refills.count {
+            let guesses = graph.clamp(outputs, low, high);
+            let refilled = graph.apply("Where", &[missing, guesses, rows.scaled]);
+            outputs = graph.forward(&layers, refilled);
+        }
+        let guesses = graph.restore(self.scaler(), outputs);
+
+        // A row with no value at all gets each column's typical one.
+        let gaps = graph.cast(missing, Type::Double);
+        let axes = graph.list(&[1_i64]);
+        let gaps = graph.apply("ReduceSum", &[gaps, axes]);
+        let is_empty = graph.by_column("Greater", gaps, &[columns as f64 - 1.0]);
+        let typical = graph.list(self.scaler().centre());
+        let guesses = graph.apply("Where", &[is_empty, typical, guesses]);
+
+        let guesses = graph.clamp(guesses, &self.low, &self.high);
+        let imputed = graph.apply("Where", &[missing, guesses, rows.x]);
+        graph.output("imputed", imputed, Some(columns));
+        Ok(())
+    }
+}
+
+#[cfg(feature = "pca")]
+impl Exported for crate::PcaModel {
+    fn build(&self, graph: &mut Graph) -> Result<()> {
+        let (count, columns) = self.components.dim();
+        let scales = &self.code_scale.view().insert_axis(ndarray::Axis(1)) * &self.scale;
+        let encoder = graph.array(&(&self.components / &scales).t());
+        let decoder = graph.array(&(&self.components * &scales));
+        let (x, mean) = (graph.input(columns), graph.array(&self.mean));
+
+        let centred = graph.apply("Sub", &[x, mean]);
+        let codes = graph.apply("MatMul", &[centred, encoder]);
+        let decoded = graph.apply("MatMul", &[codes, decoder]);
+        let reconstruction = graph.apply("Add", &[decoded, mean]);
+        let residuals = graph.apply("Sub", &[centred, decoded]);
+        let errors = graph.sums_of_squares(residuals);
+        graph.output("codes", codes, Some(count));
+        graph.output("reconstruction", reconstruction, Some(columns));
+        graph.output("errors", errors, None);
+        Ok(())
+    }
+}

@@ -1,0 +1,93 @@
+//! What training reports, as it goes and afterwards.
+
+use std::fmt;
+
+use crate::Stage;
+
+/// What a callback is told after each epoch. Errors are as in [`History`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Epoch {
+    /// What is being trained.
+    pub stage: Stage,
+    /// The epoch that has just ended, counted from 1 in each stage.
+    pub epoch: usize,
+    /// The epoch that this stage is expected to end with. A plateau or early stopping lowers it.
+    pub epochs: usize,
+    /// The mean error of the epoch's training rows.
+    pub error: f64,
+    /// The mean error of the validation rows, if there are any.
+    pub validation_error: Option<f64>,
+}
+
+/// Why a stage ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stop {
+    /// It ran all of its epochs.
+    Completed,
+    /// The error levelled off, so the rest of the default budget was shortened.
+    Plateau,
+    /// The error did not improve for [`patience`](crate::Training::patience) epochs.
+    EarlyStopping,
+    /// The callback asked for it, in this stage or an earlier one.
+    Callback,
+}
+
+/// The record of one stage.
+///
+/// An error is the mean over rows of `Σᵢ (outputᵢ − targetᵢ)²` in scaled units, or of the
+/// cross-entropy for a classifier. Penalties are not included. Training errors are taken while the
+/// weights change, with any noise and dropout. Validation errors of autoencoders have the noise
+/// too, the same in every epoch.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct History {
+    /// What was trained.
+    pub stage: Stage,
+    /// The training error of each epoch.
+    pub errors: Vec<f64>,
+    /// The validation error after each epoch; empty without validation rows.
+    pub validation_errors: Vec<f64>,
+    /// The error of always predicting the mean. A stage that ends near it has learned nothing.
+    pub baseline: f64,
+    /// The epoch whose weights were kept: the best on the validation rows, or else the last.
+    pub kept_epoch: usize,
+    /// Why it ended.
+    pub stop: Stop,
+}
+
+impl History {
+    pub(crate) fn new(stage: Stage, baseline: f64) -> Self {
+        Self {
+            stage,
+            errors: Vec::new(),
+            validation_errors: Vec::new(),
+            baseline,
+            kept_epoch: 0,
+            stop: Stop::Completed,
+        }
+    }
+
+    /// The training error of the epoch whose weights were kept, unless no epoch ran.
+    pub fn error(&self) -> Option<f64> {
+        self.errors.get(self.kept_epoch.checked_sub(1)?).copied()
+    }
+}
+
+impl fmt::Display for History {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(error) = self.error() else { return write!(f, "{}: not trained", self.stage) };
+        write!(f, "{}: error {error:.4} (the mean gives {:.4})", self.stage, self.baseline)?;
+        if let Some(error) = self.validation_errors.get(self.kept_epoch - 1) {
+            write!(f, ", validation {error:.4}")?;
+        }
+        let stop = match self.stop {
+            Stop::Completed => "",
+            Stop::Plateau => ", on a plateau",
+            Stop::EarlyStopping => ", stopped early",
+            Stop::Callback => ", stopped by the callback",
+        };
+        write!(f, " in epoch {} of {}{stop}", self.kept_epoch, self.errors.len())
+    }
+}

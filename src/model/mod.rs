@@ -1,0 +1,11 @@
+//! Layers and networks as plain values, in a layout that belongs to no back end.
+
+mod history;
+mod layer;
+mod network;
+pub(crate) mod summary;
+
+pub use history::{Epoch, History, Stop};
+pub use layer::{Layer, MAX_WEIGHTS};
+pub(crate) use layer::{check_chain, check_widths, weight_count, widths};
+pub(crate) use network::{Architecture, Network, Readout, Refills};

@@ -1,0 +1,22 @@
+//! The parts of a fit, as histories, callbacks and errors name them.
+
+use std::fmt;
+
+/// Which part of a fit is running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stage {
+    /// The autoencoder of this layer, counted from 1. A lone autoencoder is layer 1.
+    Layer(usize),
+    /// Backpropagation through a whole network.
+    Whole,
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Layer(layer) => write!(f, "layer {layer}"),
+            Self::Whole => f.write_str("all layers"),
+        }
+    }
+}

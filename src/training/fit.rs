@@ -1,0 +1,236 @@
+//! A fit under way: epochs, validation, stopping and reporting.
+
+use super::feed::Feed;
+use super::pace::Pace;
+use super::{Dataset, Defaults, Order, Training};
+use crate::backend::{self, Backend, Progress, Resources, Run};
+use crate::data::{Answers, OwnedTable, Table};
+use crate::model::Architecture;
+use crate::objective::{Objective, Teacher};
+use crate::random::{Key, Stream};
+use crate::{Epoch, Error, History, Layer, Result, Stage, Stop};
+
+/// An error this many times both the sample's first and the baseline is taken for divergence.
+const DIVERGED: f64 = 1e3;
+
+/// One stage of training, as a method describes it.
+pub(crate) struct Problem<'a> {
+    pub stage: Stage,
+    pub architecture: Architecture,
+    pub objective: Objective<'a>,
+    /// The error of predicting the mean.
+    pub baseline: f64,
+    pub defaults: Defaults,
+}
+
+pub(crate) struct Trained {
+    pub layers: Vec<Layer>,
+    pub history: History,
+}
+
+impl Problem<'_> {
+    /// Trains from start to end.
+    pub fn solve(self, data: &mut Dataset<'_>, training: &Training) -> Result<Trained> {
+        if training.skips_training() {
+            let history = History::new(self.stage, self.baseline);
+            return Ok(Trained { layers: self.architecture.layers, history });
+        }
+        let mut fit = Fit::new(self, data.survey.rows, training);
+        while !fit.is_finished() {
+            fit.advance(data)?;
+        }
+        fit.finish()
+    }
+}
+
+/// A stage that is under way. Between epochs its weights can be read and replaced, and it carries on
+/// with the same optimiser and schedule.
+pub(crate) struct Fit<'a> {
+    backend: Box<dyn Backend + 'a>,
+    training: Training,
+    key: Key,
+    feed: Feed,
+    /// The rows that an epoch trains on, give or take the rounding within classes.
+    rows: usize,
+    epochs: usize,
+    pace: Pace,
+    history: History,
+    is_finished: bool,
+    sample: Option<Sample>,
+    /// The weights that did best on the validation rows.
+    best: Option<Vec<Layer>>,
+}
+
+impl<'a> Fit<'a> {
+    /// A fit on `total` rows, of which some may be held out.
+    pub fn new(problem: Problem<'a>, total: usize, training: &Training) -> Self {
+        let Problem { stage, architecture, mut objective, baseline, defaults } = problem;
+        let rows = total - (total as f64 * training.hold_out.unwrap_or(0.0)) as usize;
+        let (epochs, descent) = defaults.descent(training, rows, &architecture.layers);
+        objective.regularisers = defaults.regularisers(training);
+        // Under noise an epoch's error is too rough to show a plateau.
+        let ends_on_plateau =
+            training.chooses_its_budget() && defaults.ends_on_plateau && !objective.corrupts(true);
+        let resources = Resources {
+            threads: training.thread_limit(),
+            precision: training.precision.unwrap_or_default(),
+            steps: rows.div_ceil(descent.batch_size),
+        };
+        Self {
+            backend: backend::open(architecture, objective, descent, resources),
+            training: training.clone(),
+            key: training.stage_key(stage),
+            feed: Feed::new(training),
+            rows,
+            epochs,
+            pace: Pace::new(epochs, ends_on_plateau),
+            history: History::new(stage, baseline),
+            is_finished: epochs == 0,
+            sample: None,
+            best: None,
+        }
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.is_finished
+    }
+
+    pub fn history(&self) -> &History {
+        &self.history
+    }
+
+    /// The share of the schedule that is done.
+    pub fn progress(&self) -> f64 {
+        self.pace.progress
+    }
+
+    pub fn teacher(&self) -> Option<&Teacher> {
+        self.backend.teacher()
+    }
+
+    /// The weights as they are now.
+    pub fn layers(&self) -> Vec<Layer> {
+        self.backend.layers()
+    }
+
+    /// Carries on from other weights of the same shapes.
+    #[cfg_attr(not(test), expect(dead_code, reason = "no method changes weights between epochs"))]
+    pub fn set_layers(&mut self, layers: &[Layer]) {
+        self.backend.set_layers(layers);
+    }
+
+    /// Trains for one epoch, validates, reports, and decides whether that was the last.
+    pub fn advance(&mut self, data: &mut Dataset<'_>) -> Result<()> {
+        let (stage, epoch) = (self.history.stage, self.pace.epoch + 1);
+        let error = self.train(data)?;
+        self.check(error, epoch)?;
+        let validation_error = self.validate(data)?;
+        if !validation_error.is_none_or(f64::is_finite) {
+            return Err(Error::Diverged { stage, epoch });
+        }
+        self.history.errors.push(error);
+        self.history.validation_errors.extend(validation_error);
+        self.pace.observe(validation_error.unwrap_or(error));
+        if validation_error.is_none() || self.pace.best_epoch == epoch {
+            self.history.kept_epoch = epoch;
+            self.best = validation_error.map(|_| self.layers());
+        }
+
+        let is_stale =
+            self.training.patience.is_some_and(|patience| epoch - self.pace.best_epoch >= patience);
+        let epochs = if is_stale { epoch } else { self.pace.last_epoch };
+        let flow = self.training.report(&Epoch { stage, epoch, epochs, error, validation_error });
+        self.history.stop = match epoch {
+            _ if flow.is_break() => Stop::Callback,
+            _ if epoch == self.epochs => Stop::Completed,
+            _ if is_stale => Stop::EarlyStopping,
+            _ if epoch == epochs => Stop::Plateau,
+            _ => return Ok(()),
+        };
+        self.is_finished = true;
+        // No epoch's error shows what the very last step has done.
+        let error =
+            self.sample.as_ref().map(|sample| sample.error(&mut *self.backend, data.answers));
+        self.check(error.unwrap_or(0.0), epoch)
+    }
+
+    /// The weights that did best on the validation rows, or else the last.
+    pub fn finish(mut self) -> Result<Trained> {
+        let layers = self.best.take().unwrap_or_else(|| self.layers());
+        if !layers.iter().all(Layer::is_finite) {
+            return Err(Error::Diverged {
+                stage: self.history.stage,
+                epoch: self.history.kept_epoch,
+            });
+        }
+        Ok(Trained { layers, history: self.history })
+    }
+
+    fn train(&mut self, data: &mut Dataset<'_>) -> Result<f64> {
+        let (answers, key) =
+            (data.answers, self.key.stream(Stream::Epochs).child(self.pace.epoch as u64));
+        let mut progress =
+            Progress { start: self.pace.progress, per_row: self.pace.stride() / self.rows as f64 };
+        let error = self.feed.mean_error(data, &mut |x, order, window| {
+            order.shuffle(key.child(window).stream(Stream::Shuffle));
+            let run =
+                Run::new(x, answers, order.training(), key.child(window).stream(Stream::Steps));
+            self.sample.get_or_insert_with(|| Sample::take(&mut *self.backend, run));
+            let errors = self.backend.train(run, progress);
+            progress.start += run.rows.len() as f64 * progress.per_row;
+            (errors, run.rows.len())
+        })?;
+        Ok(error.expect("less than all rows are held out"))
+    }
+
+    /// The noise of validation is the same in every epoch.
+    fn validate(&mut self, data: &mut Dataset<'_>) -> Result<Option<f64>> {
+        let key = self.key.stream(Stream::Validation);
+        let mut evaluate = |x: Table<'_>, answers: Answers<'_>, rows: &[u32], window: u64| {
+            (self.backend.evaluate(Run::new(x, answers, rows, key.child(window))), rows.len())
+        };
+        if let Some((x, answers)) = data.validation {
+            let (errors, rows) =
+                evaluate(x, answers, Order::new(x.rows(), |_| false).training(), 0);
+            return Ok(Some(errors / rows as f64));
+        }
+        if self.training.hold_out.is_none() {
+            return Ok(None);
+        }
+        let answers = data.answers;
+        let error = self.feed.mean_error(data, &mut |x, order, window| {
+            evaluate(x, answers, order.held_out(), window)
+        })?;
+        error.ok_or(Error::TooFewRows { what: "the share held out", needed: 1, found: 0 }).map(Some)
+    }
+
+    /// Refuses an `error` that shows that training has diverged.
+    fn check(&self, error: f64, epoch: usize) -> Result<()> {
+        let first_error = self.sample.as_ref().map_or(0.0, |sample| sample.first_error);
+        let limit = DIVERGED * first_error.max(self.history.baseline).max(1.0);
+        let diverged = Error::Diverged { stage: self.history.stage, epoch };
+        if error.is_finite() && error <= limit { Ok(()) } else { Err(diverged) }
+    }
+}
+
+/// A copy of the first few rows that were trained on, which shows what the steps have done.
+struct Sample {
+    x: OwnedTable,
+    numbers: Vec<u32>,
+    first_error: f64,
+}
+
+impl Sample {
+    fn take(backend: &mut dyn Backend, run: Run<'_>) -> Self {
+        let numbers = run.rows[..run.rows.len().min(32)].to_vec();
+        let x = run.x.copy_rows(&numbers.iter().map(|&row| row as usize).collect::<Vec<_>>());
+        let sample = Self { x, numbers, first_error: 0.0 };
+        Self { first_error: sample.error(backend, run.answers), ..sample }
+    }
+
+    fn error(&self, backend: &mut dyn Backend, answers: Answers<'_>) -> f64 {
+        let rows: Vec<u32> = (0..self.numbers.len() as u32).collect();
+        let run = Run::new(self.x.table(), answers, &rows, Key::default());
+        backend.evaluate(Run { numbers: &self.numbers, ..run }) / rows.len() as f64
+    }
+}

@@ -1,0 +1,144 @@
+//! What every trainer does before it trains: check the options and the rows, and fit the scaling.
+
+use super::Training;
+use crate::data::{Answers, Check, OwnedTable, Rows, Scaler, Survey, Table};
+use crate::{Error, Result, Scaling};
+
+const WHAT: &str = "the training data";
+
+/// The options that every network trainer has.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Setup {
+    pub training: Training,
+    pub scaling: Option<Scaling>,
+    pub allow_missing: Option<bool>,
+    pub validation: Option<OwnedTable>,
+}
+
+/// Writes the setters of a trainer's `setup` field.
+macro_rules! setup_options {
+    () => {
+        /// Sets the options that all trainers share.
+        pub fn training(mut self, training: $crate::Training) -> Self {
+            self.setup.training = training;
+            self
+        }
+
+        /// Sets how columns are scaled. The model keeps the scaling and applies it by itself.
+        pub fn scaling(mut self, scaling: $crate::Scaling) -> Self {
+            self.setup.scaling = Some(scaling);
+            self
+        }
+    };
+    (and missing cells) => {
+        $crate::training::setup_options!();
+
+        /// Lets NaN mark a missing cell, in training and in the model. Such a cell enters the
+        /// network as 0 in scaled units, and is left out of every error.
+        pub fn allow_missing(mut self, allow: bool) -> Self {
+            self.setup.allow_missing = Some(allow);
+            self
+        }
+    };
+}
+pub(crate) use setup_options;
+
+/// Writes the setter for validation rows without labels.
+macro_rules! validation_option {
+    () => {
+        /// Keeps a copy of these rows, measures the error on them after every epoch, and returns
+        /// the weights that did best. [`Training::patience`](crate::Training::patience) stops early.
+        pub fn validation<T: $crate::Float>(mut self, x: &ndarray::ArrayRef2<T>) -> Self {
+            self.setup.validation = Some($crate::data::Table::of(x).to_owned());
+            self
+        }
+    };
+}
+pub(crate) use validation_option;
+
+/// Checked rows to train on, with their scaling.
+pub(crate) struct Dataset<'a> {
+    pub rows: Rows<'a>,
+    pub scaler: Scaler,
+    pub survey: Survey,
+    pub answers: Answers<'a>,
+    pub validation: Option<(Table<'a>, Answers<'a>)>,
+    /// The most threads for passes over the rows outside training.
+    pub threads: usize,
+}
+
+impl<'a> Dataset<'a> {
+    fn new(
+        rows: Rows<'a>,
+        (scaler, survey): (Scaler, Survey),
+        validation: Option<Table<'a>>,
+        threads: usize,
+    ) -> Self {
+        let validation = validation.map(|x| (x, Answers::None));
+        Self { rows, scaler, survey, answers: Answers::None, validation, threads }
+    }
+
+    /// A layer's outputs, which the next layer takes as they are.
+    pub fn unscaled(
+        mut rows: Rows<'a>,
+        columns: usize,
+        validation: Option<Table<'a>>,
+        threads: usize,
+    ) -> Result<Self> {
+        let scaler = Scaler::identity(columns);
+        let survey = Survey::take(&mut rows, &scaler, "a layer's outputs", threads)?;
+        Ok(Self::new(rows, (scaler, survey), validation, threads))
+    }
+}
+
+impl Setup {
+    /// Checks the options of a stage that has some of its `own`.
+    pub fn check(&self, own: &Training) -> Result<()> {
+        let training = own.or(&self.training);
+        if self.validation.is_some() && training.hold_out.is_some() {
+            return Err(Error::Conflict("give validation rows or a share to hold out, not both"));
+        }
+        training.check()
+    }
+
+    /// Refuses to change the scaling of a model whose training is resumed.
+    pub fn keep_scaling(&self, earlier: Option<&Scaler>) -> Result<()> {
+        match (self.scaling, earlier) {
+            (Some(rule), Some(earlier)) if rule != earlier.rule => {
+                Err(Error::Conflict("a resumed model keeps its scaling"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Checks `rows`. They are scaled by `earlier`, the scaler of a model that training continues
+    /// from, unless there is none or another rule was asked for.
+    pub fn prepare<'a>(
+        &'a self,
+        mut rows: Rows<'a>,
+        columns: usize,
+        earlier: Option<&Scaler>,
+    ) -> Result<Dataset<'a>> {
+        self.check(&Training::new())?;
+        let threads = self.training.thread_limit();
+        let allow_missing =
+            self.allow_missing.unwrap_or(earlier.is_some_and(|scaler| scaler.allow_missing));
+        let (scaler, survey) = match earlier {
+            Some(earlier) if self.scaling.is_none_or(|rule| rule == earlier.rule) => {
+                let mut scaler = earlier.clone();
+                scaler.allow_missing = allow_missing;
+                let survey = Survey::take(&mut rows, &scaler, WHAT, threads)?;
+                (scaler, survey)
+            }
+            _ => {
+                let check = Check { allow_missing, what: WHAT, threads };
+                self.scaling.unwrap_or_default().fit(&mut rows, columns, check)?
+            }
+        };
+        let validation = self.validation.as_ref().map(OwnedTable::table);
+        if let Some(validation) = validation {
+            Survey::take(&mut Rows::Table(validation), &scaler, "the validation data", threads)?;
+        }
+        Ok(Dataset::new(rows, (scaler, survey), validation, threads))
+    }
+}
