@@ -10,7 +10,7 @@ use rand::Rng;
 use rand_xoshiro::Xoshiro256PlusPlus;
 use triangular::BlockStructure::{Rectangular, TriangularLower};
 
-use crate::Float;
+use crate::{Error, Float, Result};
 
 /// A number type to form products in. Sums across blocks are always `f64`.
 pub trait Real: Float + RealField {
@@ -130,31 +130,46 @@ pub fn orthonormalize(
     basis: MatRef<'_, f64>,
     mut block: MatMut<'_, f64>,
     rng: &mut Xoshiro256PlusPlus,
-) {
-    // A sweep is exact to rounding only if it takes little away. Two are nearly always enough.
-    const MOST_SWEEPS: usize = 8;
-
+) -> Result<()> {
     for column in block.rb_mut().col_iter_mut() {
         normalize(column.as_mat_mut(), f64::MIN_POSITIVE, rng);
     }
-    for _ in 0..MOST_SWEEPS {
-        project_out(basis, block.rb_mut());
-        if gram_schmidt(block.rb_mut(), rng) > 0.7 {
-            break;
-        }
-    }
+    gram_schmidt(basis, block, f64::EPSILON, rng).map(drop)
 }
 
-/// Orthonormalises by halves, and returns the shortest length that a column was left with.
-fn gram_schmidt(block: MatMut<'_, f64>, rng: &mut Xoshiro256PlusPlus) -> f64 {
-    let columns = block.ncols();
-    if columns == 1 {
-        return normalize(block, f64::EPSILON, rng);
+/// Block Gram–Schmidt with reorthogonalisation, by halves. Returns the shortest length that a
+/// column was left with, and takes one that is at first left `negligible` to be dependent.
+fn gram_schmidt(
+    basis: MatRef<'_, f64>,
+    mut block: MatMut<'_, f64>,
+    mut negligible: f64,
+    rng: &mut Xoshiro256PlusPlus,
+) -> Result<f64> {
+    // Two nearly always do, and a random direction takes two more.
+    const MOST_SWEEPS: usize = 8;
+
+    let (rows, columns) = block.shape();
+    let mut shortest = f64::INFINITY;
+    for _ in 0..MOST_SWEEPS {
+        project_out(basis, block.rb_mut());
+        let length = if columns == 1 {
+            normalize(block.rb_mut(), negligible, rng)
+        } else {
+            // The left half is finished first, since only an orthonormal basis can be projected out.
+            let (mut left, right) = block.rb_mut().split_at_col_mut(columns / 2);
+            let length = gram_schmidt(basis.get(.., ..0), left.rb_mut(), negligible, rng)?;
+            length.min(gram_schmidt(left.rb(), right, negligible, rng)?)
+        };
+        shortest = shortest.min(length);
+        // A projection is exact to rounding only if it takes little away.
+        if length > 0.7 || basis.ncols() == 0 {
+            return Ok(shortest);
+        }
+        // A column that vanishes twice was only rounding. With repeated cells, that can lie along
+        // the basis itself, where no number of sweeps would leave anything else.
+        negligible = 1e-6;
     }
-    let (mut left, mut right) = block.split_at_col_mut(columns / 2);
-    let shortest = gram_schmidt(left.rb_mut(), rng);
-    project_out(left.rb(), right.rb_mut());
-    shortest.min(gram_schmidt(right, rng))
+    Err(Error::NoConvergence { components: basis.ncols() + columns, dimensions: rows })
 }
 
 /// Gives a column length 1, in a random direction if it is `negligible`. Returns its old length.

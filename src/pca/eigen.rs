@@ -2,8 +2,10 @@
 
 use faer::diag::Diag;
 use faer::dyn_stack::{MemBuffer, MemStack};
-use faer::linalg::evd::{ComputeEigenvectors, self_adjoint_evd, self_adjoint_evd_scratch};
-use faer::{Mat, MatRef, Par};
+use faer::linalg::evd::{
+    ComputeEigenvectors, SelfAdjointEvdParams, self_adjoint_evd, self_adjoint_evd_scratch,
+};
+use faer::{Auto, Mat, MatRef, Par};
 
 use super::Keep;
 use super::algebra::{product, reciprocal};
@@ -24,22 +26,47 @@ impl Eigen {
         if largest < f64::MIN_POSITIVE {
             return Ok(Self { values: vec![0.0; side], vectors: Mat::identity(side, side) });
         }
+        let mut matrix = lower * reciprocal(largest);
+        mirror(&mut matrix);
+        // Divide and conquer is quicker, but the QR algorithm is surer where eigenvalues repeat.
+        let mut eigen = Self::decompose(matrix.as_ref(), 128)
+            .or_else(|| Self::decompose(matrix.as_ref(), usize::MAX))
+            .ok_or(Error::NoConvergence { components: side, dimensions: side })?;
+        eigen.values.iter_mut().for_each(|value| *value *= largest);
+        Ok(eigen)
+    }
+
+    /// Divides the problem down to a side of `smallest`. `None` unless the answer is right.
+    fn decompose(matrix: MatRef<'_, f64>, smallest: usize) -> Option<Self> {
+        let side = matrix.nrows();
         let (mut values, mut vectors) = (Diag::zeros(side), Mat::zeros(side, side));
-        let (all, defaults) = (ComputeEigenvectors::Yes, Default::default);
-        let scratch = self_adjoint_evd_scratch::<f64>(side, all, Par::Seq, defaults());
-        let outcome = self_adjoint_evd(
-            (lower * reciprocal(largest)).as_ref(),
+        let params = SelfAdjointEvdParams { recursion_threshold: smallest, ..Auto::<f64>::auto() };
+        let all = ComputeEigenvectors::Yes;
+        let scratch = self_adjoint_evd_scratch::<f64>(side, all, Par::Seq, params.into());
+        self_adjoint_evd(
+            matrix,
             values.as_mut(),
             Some(vectors.as_mut()),
             Par::Seq,
             MemStack::new(&mut MemBuffer::new(scratch)),
-            defaults(),
-        );
-        if outcome.is_err() || !vectors.is_all_finite() {
-            return Err(Error::NoConvergence { components: side, dimensions: side });
-        }
-        let values = values.column_vector().iter().rev().map(|value| value * largest).collect();
-        Ok(Self { values, vectors: vectors.reverse_cols().to_owned() })
+            params.into(),
+        )
+        .ok()?;
+        let values = values.column_vector().iter().rev().copied().collect();
+        Some(Self { values, vectors: vectors.reverse_cols().to_owned() })
+            .filter(|eigen| eigen.solves(matrix))
+    }
+
+    /// Whether VᵀV = I and A·V = V·Λ, tried on one irregular vector, which costs next to nothing.
+    fn solves(&self, matrix: MatRef<'_, f64>) -> bool {
+        let (side, vectors) = (matrix.nrows(), self.vectors.as_ref());
+        let probe = Mat::from_fn(side, 1, |i, _| (i as f64 + 1.0).powi(2).sin());
+        let stretched = Mat::from_fn(side, 1, |i, _| probe[(i, 0)] * self.values[i]);
+        let mixed = product(vectors, probe.as_ref());
+        let skew = product(vectors.transpose(), mixed.as_ref()) - &probe;
+        let residual = product(matrix, mixed.as_ref()) - product(vectors, stretched.as_ref());
+        let tolerance = 1e-12 * probe.norm_l2();
+        skew.norm_l2() <= tolerance && residual.norm_l2() <= tolerance * self.values[0].abs()
     }
 
     /// Sets to zero the eigenvalues that rounding alone could have made: the solver's, or the

@@ -43,6 +43,6 @@ pub fn solve<P: Real>(table: Table<'_>, frame: &Frame, keep: Keep) -> Result<Eig
     add_transposed_product(vectors.as_mut(), table, &frame.shift, weights.as_ref());
     // Besides setting their lengths, this finds directions for components without variance.
     let no_basis = Mat::zeros(columns, 0);
-    orthonormalize(no_basis.as_ref(), vectors.as_mut(), &mut Xoshiro256PlusPlus::seed_from_u64(0));
+    orthonormalize(no_basis.as_ref(), vectors.as_mut(), &mut Xoshiro256PlusPlus::seed_from_u64(0))?;
     Ok(Eigen { values: eigen.values, vectors })
 }

@@ -47,7 +47,7 @@ impl Lanczos {
             held += width;
             let (known, mut fresh) = basis.get_mut(.., ..held).split_at_col_mut(old);
             fresh.copy_from(next.get(.., ..width));
-            orthonormalize(known.as_ref(), fresh.as_mut(), &mut rng);
+            orthonormalize(known.as_ref(), fresh.as_mut(), &mut rng)?;
 
             next = multiply(fresh.as_ref())?;
             let overlaps = project_out(basis.get(.., ..held), next.as_mut());

@@ -1,6 +1,7 @@
 //! `Pca`, `LinearAutoencoder` and their model.
 
 mod chunks;
+mod degenerate;
 mod known_answers;
 mod properties;
 mod refusals;
