@@ -2,9 +2,8 @@
 
 use std::ops::ControlFlow;
 
-use super::{Chunks, Joiner, Table, Visitor, with_view};
+use super::{Chunks, Joiner, Table, Visitor};
 use crate::error::check_shape;
-use crate::kernels::Number;
 use crate::{Error, Result};
 
 /// How much of a chunked source is held, and shuffled, at a time.
@@ -30,15 +29,13 @@ impl<'a> Rows<'a> {
     /// Refuses a cell outside `low..=high`, give or take the rounding of `f32`.
     pub fn check_bounds(&mut self, columns: usize, low: f64, high: f64) -> Result<()> {
         let slack = 1e-6 * (high - low);
-        self.read(columns, &mut |chunk| {
-            let is_outside = |value: f64| value < low - slack || value > high + slack;
-            let outside = with_view!(chunk, view => view.rows().into_iter().enumerate().find_map(|(row, cells)| {
-                Some((row, cells.iter().position(|cell| is_outside(cell.widen()))?))
-            }));
-            match outside {
-                Some((row, column)) => Err(Error::OutOfBounds { value: chunk.get(row, column), row, column, low, high }),
-                None => Ok(ControlFlow::Continue(())),
+        self.read(columns, &mut |chunk| match chunk
+            .find(|_, _, cell| cell < low - slack || cell > high + slack)
+        {
+            Some((row, column)) => {
+                Err(Error::OutOfBounds { value: chunk.get(row, column), row, column, low, high })
             }
+            None => Ok(ControlFlow::Continue(())),
         })
     }
 

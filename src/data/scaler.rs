@@ -4,7 +4,7 @@ use super::{Cells, Table, with_view};
 use crate::kernels::affine::{Affine, Pick};
 use crate::kernels::restore::Units;
 use crate::kernels::{Buffer, View, ViewMut, sums};
-use crate::{Error, Result, Scaling};
+use crate::{Result, Scaling};
 
 /// The columns that fitting found worth a mention.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -148,9 +148,9 @@ impl Scaler {
                 return Ok(());
             }
         }
-        let is_bad =
-            |scaled: f32, cell: f64| !(scaled.is_finite() || self.allow_missing && cell.is_nan());
-        refuse_first(out.view(), x, what, is_bad)
+        x.refuse(what, |row, column, cell| {
+            !(out.row(row)[column].is_finite() || self.allow_missing && cell.is_nan())
+        })
     }
 
     /// Refuses the first cell of `x` that cannot be scaled.
@@ -192,19 +192,5 @@ impl Scaler {
             }
             _ => unreachable!("results have the data's number type"),
         }
-    }
-}
-
-/// Names the first cell for which `is_bad(scaled, original)` holds, if there is one.
-pub(super) fn refuse_first(
-    scaled: View<'_>,
-    x: Table<'_>,
-    what: &'static str,
-    is_bad: impl Fn(f32, f64) -> bool,
-) -> Result<()> {
-    let mut cells = (0..x.rows()).flat_map(|row| (0..x.columns()).map(move |column| (row, column)));
-    match cells.find(|&(row, column)| is_bad(scaled.row(row)[column], x.get(row, column))) {
-        Some((row, column)) => Err(Error::bad_cell(what, x.get(row, column), row, column)),
-        None => Ok(()),
     }
 }

@@ -2,7 +2,6 @@
 
 use std::ops::ControlFlow;
 
-use super::scaler::refuse_first;
 use super::{Rows, Scaler, Table};
 use crate::Result;
 use crate::error::check_rows;
@@ -101,7 +100,7 @@ fn tally(tallies: &mut [Tally], x: Table<'_>, scaler: &Scaler, what: &'static st
         if tallies.iter().all(|tally| tally.high.max(-tally.low) <= LARGEST_SCALED) {
             return Ok(());
         }
-        refuse_first(scaled.view(), x, what, |scaled, _| scaled.abs() > LARGEST_SCALED)
+        x.refuse(what, |row, column, _| scaled.row(row)[column].abs() > LARGEST_SCALED)
             .map_err(|error| error.after_rows(first))
     })
 }

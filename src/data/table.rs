@@ -6,6 +6,7 @@ use std::ops::Range;
 use ndarray::{ArcArray2, Array2, ArrayBase, ArrayRef2, ArrayView2, Axis, Ix2, NdFloat, ViewRepr};
 
 use crate::kernels::{Number, View, restore};
+use crate::{Error, Result};
 
 /// The number types that data can have: `f32` and `f64`.
 pub trait Float: NdFloat + Sealed {}
@@ -76,6 +77,36 @@ impl<'a> Table<'a> {
 
     pub fn get(&self, row: usize, column: usize) -> f64 {
         with_view!(self, view => view[[row, column]].widen())
+    }
+
+    /// The first cell, row by row, for which `holds(row, column, value)`.
+    pub fn find(self, holds: impl Fn(usize, usize, f64) -> bool) -> Option<(usize, usize)> {
+        with_view!(self, view => view.rows().into_iter().enumerate().find_map(|(i, row)| {
+            Some((i, row.iter().enumerate().position(|(j, cell)| holds(i, j, cell.widen()))?))
+        }))
+    }
+
+    /// Names the first cell for which `is_bad(row, column, value)`, if there is one.
+    pub fn refuse(
+        self,
+        what: &'static str,
+        is_bad: impl Fn(usize, usize, f64) -> bool,
+    ) -> Result<()> {
+        let name = |(row, column)| Error::bad_cell(what, self.get(row, column), row, column);
+        self.find(is_bad).map(name).map_or(Ok(()), Err)
+    }
+
+    /// Names the first cell that is NaN, or further from 0 than `largest`.
+    pub fn check_within(self, what: &'static str, largest: f64) -> Result<()> {
+        self.refuse(what, |_, _, cell| cell.is_nan() || cell.abs() > largest)
+    }
+
+    /// Names the cell that spoilt a result: the first that is not finite, or else the largest.
+    pub fn blame(self, what: &'static str) -> Error {
+        let largest = with_view!(self, x => x.fold(0.0, |most, cell| cell.widen().abs().max(most)));
+        self.check_within(what, f64::MAX)
+            .and_then(|()| self.check_within(what, largest.next_down()))
+            .expect_err("there is a largest cell")
     }
 
     pub fn select_rows(self, rows: Range<usize>) -> Self {

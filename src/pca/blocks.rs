@@ -6,6 +6,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, f64x8};
 use ndarray::{Array2, ArrayView2, Axis, CowArray, Ix2, s};
 
+use crate::data::Table;
 use crate::kernels::{level, threads};
 use crate::{Float, Result};
 
@@ -69,6 +70,10 @@ impl<'a, T: Float> Block<'a, T> {
             to.assign(&from);
         }
         Self(copy.into())
+    }
+
+    pub fn table(&self) -> Table<'_> {
+        Table::of(&self.0)
     }
 
     /// The numbers of rows and columns.

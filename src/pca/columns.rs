@@ -7,7 +7,7 @@ use fearless_simd::{dispatch, f64x8};
 
 use super::blocks::{Block, store, vector, vector_starts};
 use crate::kernels::level;
-use crate::{Error, Float, Result};
+use crate::{Float, Result};
 
 /// Beyond this, a block's sum could overflow.
 const LARGEST_CELL: f64 = 1e300;
@@ -38,11 +38,10 @@ impl Summary {
 
         let usable = |value: &f64| value.abs() <= LARGEST_CELL;
         if !offset.iter().chain(&low).chain(&high).all(usable) {
-            for (row, cells) in (first_row..).zip(block.iter()) {
-                if let Some(column) = cells.iter().position(|cell| !usable(&cell.widen())) {
-                    return Err(Error::bad_cell("the data", cells[column].widen(), row, column));
-                }
-            }
+            block
+                .table()
+                .check_within("the data", LARGEST_CELL)
+                .map_err(|e| e.after_rows(first_row))?;
         }
         Ok(Self { rows, origin, offset, low, high })
     }

@@ -13,7 +13,7 @@ use super::product::{TILE_ROWS, Tile, Weights};
 use crate::data::{Cells, Table};
 use crate::kernels::level;
 use crate::kernels::memory::{self, Blocks};
-use crate::{Error, Float, Result};
+use crate::{Float, Result};
 
 /// What to compute.
 #[derive(Clone, Copy, PartialEq)]
@@ -110,7 +110,9 @@ impl<'a> Job<'a> {
         let block =
             Block::new(input, first_row..first_row + result.len() / width, 0..input.ncols());
         let failure = dispatch!(level(), simd => self.run_block(simd, &block, result, width));
-        failure.map_or(Ok(()), |row| Err(self.blame(block.row(row), first_row + row)))
+        let Some(row) = failure.map(|row| first_row + row) else { return Ok(()) };
+        let what = if self.wanted == Wanted::Decoded { "the codes" } else { "the data" };
+        Err(T::table(input).select_rows(row..row + 1).blame(what).after_rows(row))
     }
 
     /// Returns the first row whose result is not finite. Any bad cell makes it so.
@@ -159,15 +161,6 @@ impl<'a> Job<'a> {
             return None;
         }
         result.iter().position(|cell| !cell.is_finite()).map(|cell| cell / width)
-    }
-
-    /// Names the cell that spoilt a row: the first that is not finite, or else the largest.
-    fn blame<T: Float>(&self, cells: &[T], row: usize) -> Error {
-        let size = |j: &usize| cells[*j].widen().abs();
-        let largest = || (0..cells.len()).max_by(|a, b| size(a).total_cmp(&size(b)));
-        let column = cells.iter().position(|cell| !cell.is_finite()).or_else(largest).unwrap_or(0);
-        let what = if self.wanted == Wanted::Decoded { "the codes" } else { "the data" };
-        Error::bad_cell(what, cells[column].widen(), row, column)
     }
 }
 

@@ -20,8 +20,9 @@ use ndarray::ArrayRef2;
 pub use charts::{learning_curves, scatter, scree};
 pub use tiles::{reconstructions, weight_tiles};
 
-use crate::error::check_rows;
-use crate::{Error, Float, Result};
+use crate::data::Table;
+use crate::error::{check_columns, check_rows};
+use crate::{Float, Result};
 
 /// Leaves room for the arithmetic of ranges and ticks.
 const LARGEST: f64 = 1e100;
@@ -29,14 +30,8 @@ const LARGEST: f64 = 1e100;
 /// Refuses values that cannot be drawn.
 fn check_values<T: Float>(what: &'static str, values: &ArrayRef2<T>) -> Result<()> {
     check_rows("a plot", 1, values.nrows())?;
-    if values.ncols() == 0 {
-        return Err(Error::NoColumns);
-    }
-    let is_drawable = |value: &T| value.widen().abs() <= LARGEST;
-    match values.indexed_iter().find(|(_, value)| !is_drawable(value)) {
-        Some(((row, column), value)) => Err(Error::bad_cell(what, value.widen(), row, column)),
-        None => Ok(()),
-    }
+    check_columns(values.ncols())?;
+    Table::of(values).check_within(what, LARGEST)
 }
 
 /// The lowest and the highest of `values`.
