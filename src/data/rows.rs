@@ -1,9 +1,10 @@
 //! Training rows, whether they are in memory or arrive in chunks.
 
-use std::ops::ControlFlow;
+use std::ops::ControlFlow::{Break, Continue};
+use std::ops::RangeInclusive;
 
 use super::{Chunks, Joiner, Table, Visitor};
-use crate::error::check_shape;
+use crate::error::{check_columns, check_shape};
 use crate::{Error, Result};
 
 /// How much of a chunked source is held, and shuffled, at a time.
@@ -35,7 +36,7 @@ impl<'a> Rows<'a> {
             Some((row, column)) => {
                 Err(Error::OutOfBounds { value: chunk.get(row, column), row, column, low, high })
             }
-            None => Ok(ControlFlow::Continue(())),
+            None => Ok(Continue(())),
         })
     }
 
@@ -58,16 +59,42 @@ impl<'a> Rows<'a> {
         joiner: &mut Joiner,
         visit: &mut Visitor<'_>,
     ) -> Result<()> {
-        if let Self::Table(table) = self {
-            return visit(*table).map(drop);
-        }
-        self.read(columns, &mut |chunk| {
-            let cell =
-                if matches!(chunk, Table::F32(_)) { size_of::<f32>() } else { size_of::<f64>() };
+        let sizes = |chunk: Table<'_>| {
+            let cell = if chunk.is_single() { size_of::<f32>() } else { size_of::<f64>() };
             let rows = (WINDOW_BYTES / cell / columns).next_multiple_of(256).max(256);
-            joiner.push(chunk, rows..=rows, visit)
+            rows..=rows
+        };
+        self.read_recut(Some(columns), joiner, &sizes, visit).map(drop)
+    }
+
+    /// Visits a table whole, or chunks recut to `sizes` rows, and returns how many rows that was.
+    /// A bad cell that `visit` names is renumbered from its piece to the source.
+    pub fn read_recut(
+        &mut self,
+        mut columns: Option<usize>,
+        joiner: &mut Joiner,
+        sizes: &dyn Fn(Table<'_>) -> RangeInclusive<usize>,
+        visit: &mut Visitor<'_>,
+    ) -> Result<usize> {
+        let chunks = match self {
+            Self::Table(table) => return visit(*table).map(|_| table.rows()),
+            Self::Chunks(chunks) => chunks,
+        };
+        let mut rows_before = 0;
+        let mut visit = |piece: Table<'_>| {
+            let flow = visit(piece).map_err(|error| error.after_rows(rows_before));
+            rows_before += piece.rows();
+            flow
+        };
+        // An error is kept from `chunks`, which would add the rows before the chunk to it.
+        let mut outcome = Ok(Continue(()));
+        chunks.read(&mut |chunk| {
+            check_shape("columns", *columns.get_or_insert(chunk.columns()), chunk.columns())?;
+            check_columns(chunk.columns())?;
+            outcome = joiner.push(chunk, sizes(chunk), &mut visit);
+            Ok(*outcome.as_ref().unwrap_or(&Break(())))
         })?;
-        joiner.finish(visit)
+        outcome.and_then(|_| joiner.finish(&mut visit)).map(|()| rows_before)
     }
 }
 

@@ -75,6 +75,10 @@ impl<'a> Table<'a> {
         with_view!(self, view => view.ncols())
     }
 
+    pub fn is_single(&self) -> bool {
+        matches!(self, Self::F32(_))
+    }
+
     pub fn get(&self, row: usize, column: usize) -> f64 {
         with_view!(self, view => view[[row, column]].widen())
     }

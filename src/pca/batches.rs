@@ -1,10 +1,10 @@
 //! Reading data in batches that are worth sharing between threads.
 
-use std::ops::ControlFlow::{Break, Continue};
+use std::ops::ControlFlow::Continue;
 
-use crate::data::{Joiner, Table, Visitor};
-use crate::error::{check_columns, check_shape};
-use crate::{Chunks, Result};
+use crate::Result;
+use crate::data::{Joiner, Rows, Table, Visitor};
+use crate::error::check_shape;
 
 /// The widest chunks whose covariance is formed. Its size also bounds the rows that are held.
 pub const WIDEST_COVARIANCE: usize = 4096;
@@ -20,54 +20,30 @@ pub fn batch_rows(columns: usize) -> usize {
     }
 }
 
-/// Data that a solver can read again and again.
-pub enum Source<'a, 'b> {
-    Memory(Table<'a>),
-    /// `rows` is known after the first reading.
-    Chunks {
-        chunks: &'b mut dyn Chunks,
-        rows: Option<usize>,
-        columns: usize,
-    },
+/// Reads the rows once, and counts them. Large chunks are visited where they lie, and small ones
+/// joined first.
+pub fn read_batches(
+    rows: &mut Rows<'_>,
+    columns: Option<usize>,
+    visit: &mut Visitor<'_>,
+) -> Result<usize> {
+    let sizes = |chunk: Table<'_>| batch_rows(chunk.columns())..=usize::MAX;
+    rows.read_recut(columns, &mut Joiner::default(), &sizes, visit)
 }
 
-impl Source<'_, '_> {
+/// Data that a solver can read again and again.
+pub struct Source<'a> {
+    pub data: Rows<'a>,
+    pub columns: usize,
+    /// Known after the first reading.
+    pub rows: Option<usize>,
+}
+
+impl Source<'_> {
     /// Visits every row once, and refuses a reading whose shape has changed.
     pub fn read(&mut self, visit: &mut dyn FnMut(Table<'_>) -> Result<()>) -> Result<()> {
-        match self {
-            Self::Memory(table) => visit(*table),
-            Self::Chunks { chunks, rows, columns } => {
-                let mut found = 0;
-                read_batches(*chunks, &mut |batch| {
-                    check_shape("columns on reading again", *columns, batch.columns())?;
-                    found += batch.rows();
-                    visit(batch).map(Continue)
-                })?;
-                check_shape("rows on reading again", *rows.get_or_insert(found), found)
-            }
-        }
+        let visit = &mut |batch: Table<'_>| visit(batch).map(Continue);
+        let found = read_batches(&mut self.data, Some(self.columns), visit)?;
+        check_shape("rows on reading again", *self.rows.get_or_insert(found), found)
     }
-}
-
-/// Reads the chunks once. Large ones are visited where they lie, and small ones joined first.
-pub fn read_batches(chunks: &mut dyn Chunks, visit: &mut Visitor<'_>) -> Result<()> {
-    let mut rows_before = 0;
-    let mut visit = |batch: Table<'_>| {
-        let flow = visit(batch).map_err(|error| error.after_rows(rows_before));
-        rows_before += batch.rows();
-        flow
-    };
-
-    let mut joiner = Joiner::default();
-    // An error is kept from `chunks`, which would count its row from the chunk and not the batch.
-    let mut outcome = Ok(Continue(()));
-    let mut columns = None;
-    chunks.read(&mut |chunk| {
-        let found = chunk.columns();
-        check_shape("columns in every chunk", *columns.get_or_insert(found), found)?;
-        outcome = check_columns(found)
-            .and_then(|()| joiner.push(chunk, batch_rows(found)..=usize::MAX, &mut visit));
-        Ok(*outcome.as_ref().unwrap_or(&Break(())))
-    })?;
-    if outcome?.is_continue() { joiner.finish(&mut visit) } else { Ok(()) }
 }

@@ -117,8 +117,9 @@ impl Frame {
         Self { summary, shift, scale, unit, total }
     }
 
-    /// Reads data of this many `columns` twice: for their means, and then for their spread.
-    pub fn measure(options: &Pca, source: &mut Source<'_, '_>, columns: usize) -> Result<Self> {
+    /// Reads the data twice: for the columns' means, and then for their spread.
+    pub fn measure(options: &Pca, source: &mut Source<'_>) -> Result<Self> {
+        let columns = source.columns;
         let block = ((1 << 18) / columns).clamp(32, BLOCK);
 
         let mut summaries = partials(4 * columns, || None::<Summary>);

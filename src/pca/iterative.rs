@@ -26,7 +26,7 @@ pub fn block_width(components: usize) -> usize {
 }
 
 /// Solves with products in `P`. A share of variance is met by doubling the components.
-pub fn solve<P: Real>(source: &mut Source<'_, '_>, frame: &Frame, keep: Keep) -> Result<Eigen> {
+pub fn solve<P: Real>(source: &mut Source<'_>, frame: &Frame, keep: Keep) -> Result<Eigen> {
     let most = frame.summary.rows.min(frame.scale.len());
     let mut count = match keep {
         Keep::Count(count) => count,
@@ -42,7 +42,7 @@ pub fn solve<P: Real>(source: &mut Source<'_, '_>, frame: &Frame, keep: Keep) ->
     }
 }
 
-fn leading<P: Real>(source: &mut Source<'_, '_>, frame: &Frame, count: usize) -> Result<Eigen> {
+fn leading<P: Real>(source: &mut Source<'_>, frame: &Frame, count: usize) -> Result<Eigen> {
     let columns = frame.scale.len();
     let block = block_width(count);
     let lanczos = Lanczos {

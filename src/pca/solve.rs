@@ -10,7 +10,7 @@ use super::covariance::Covariance;
 use super::eigen::Eigen;
 use super::frame::Frame;
 use super::{Keep, Pca, PcaModel, gram, iterative};
-use crate::data::Table;
+use crate::data::{Rows, Table};
 use crate::{Chunks, Error, Result};
 
 pub fn fit_table(options: &Pca, table: Table<'_>) -> Result<PcaModel> {
@@ -23,7 +23,7 @@ pub fn fit_table(options: &Pca, table: Table<'_>) -> Result<PcaModel> {
         covariance.add(table)?;
         covariance.solve(options)?
     } else {
-        solve_by_rereading(options, Source::Memory(table), columns, is_single(table))?
+        solve_by_rereading(options, Rows::Table(table), columns, table.is_single())?
     };
     model(options, frame, eigen)
 }
@@ -39,7 +39,7 @@ pub fn fit_chunks(options: &Pca, chunks: &mut dyn Chunks) -> Result<PcaModel> {
 
     options.keep.check_range()?;
     let mut data = Data::Empty;
-    read_batches(chunks, &mut |batch| {
+    read_batches(&mut Rows::Chunks(chunks), None, &mut |batch| {
         let columns = batch.columns();
         if let Data::Empty = data {
             data = if batch.rows() < batch_rows(columns) {
@@ -47,7 +47,7 @@ pub fn fit_chunks(options: &Pca, chunks: &mut dyn Chunks) -> Result<PcaModel> {
             } else if columns <= WIDEST_COVARIANCE {
                 Data::Tall(Covariance::new(columns))
             } else {
-                Data::Wide { columns, single: is_single(batch) }
+                Data::Wide { columns, single: batch.is_single() }
             };
         }
         match &mut data {
@@ -61,15 +61,10 @@ pub fn fit_chunks(options: &Pca, chunks: &mut dyn Chunks) -> Result<PcaModel> {
         Data::Small(model) => return Ok(*model),
         Data::Tall(covariance) => covariance.solve(options)?,
         Data::Wide { columns, single } => {
-            let source = Source::Chunks { chunks, rows: None, columns };
-            solve_by_rereading(options, source, columns, single)?
+            solve_by_rereading(options, Rows::Chunks(chunks), columns, single)?
         }
     };
     model(options, frame, eigen)
-}
-
-fn is_single(table: Table<'_>) -> bool {
-    matches!(table, Table::F32(_))
 }
 
 /// Whether forming a matrix of `side` × `side` is likely to be quicker than iterating. For each
@@ -84,18 +79,19 @@ fn square_pays(side: usize, keep: Keep) -> bool {
 /// Runs the Gram or the iterative solver, on data that is `f32` if `single`.
 fn solve_by_rereading(
     options: &Pca,
-    mut source: Source<'_, '_>,
+    data: Rows<'_>,
     columns: usize,
     single: bool,
 ) -> Result<(Frame, Eigen)> {
-    fn solve<P: Real>(source: &mut Source<'_, '_>, frame: &Frame, keep: Keep) -> Result<Eigen> {
-        match source {
-            Source::Memory(x) if square_pays(x.rows(), keep) => gram::solve::<P>(*x, frame, keep),
+    fn solve<P: Real>(source: &mut Source<'_>, frame: &Frame, keep: Keep) -> Result<Eigen> {
+        match source.data {
+            Rows::Table(x) if square_pays(x.rows(), keep) => gram::solve::<P>(x, frame, keep),
             _ => iterative::solve::<P>(source, frame, keep),
         }
     }
 
-    let frame = Frame::measure(options, &mut source, columns)?;
+    let mut source = Source { data, columns, rows: None };
+    let frame = Frame::measure(options, &mut source)?;
     if single {
         // These solvers round in proportion to the largest eigenvalue, so `f32` will not do for
         // far smaller ones. Centring leaves the last of all at zero in any precision.
