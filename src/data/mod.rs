@@ -1,6 +1,8 @@
 //! The caller's data: its number types, its chunks and its scaling.
 
 mod answers;
+#[cfg_attr(not(feature = "pca"), allow(dead_code, reason = "only PCA uses all of it"))]
+pub(crate) mod blocks;
 mod chunks;
 mod extents;
 mod joiner;
@@ -9,6 +11,8 @@ mod rows;
 mod scaler;
 mod scaling;
 mod staging;
+#[cfg_attr(not(feature = "pca"), allow(dead_code, reason = "only PCA uses all of it"))]
+mod statistics;
 mod survey;
 mod table;
 
@@ -23,6 +27,7 @@ pub use scaler::Scaler;
 pub(crate) use scaling::Check;
 pub use scaling::Scaling;
 pub(crate) use staging::Staging;
+pub(crate) use statistics::Statistics;
 pub(crate) use survey::Survey;
 pub use table::Float;
 pub(crate) use table::{Borrowed, Cells, OwnedTable, Table, with_view};

@@ -2,11 +2,11 @@
 
 use std::ops::ControlFlow;
 
-use super::{Rows, Scaler, Table};
+use super::blocks::{blocks, fill_partials, partials};
+use super::{Rows, Scaler, Statistics, Table};
 use crate::Result;
 use crate::error::check_rows;
-use crate::kernels::sums::{self, Tally};
-use crate::kernels::{Buffer, threads};
+use crate::kernels::Buffer;
 
 /// Beyond this, a scaled cell's squared gradient overflows `f32`.
 const LARGEST_SCALED: f32 = 1e15;
@@ -39,31 +39,22 @@ impl Survey {
         threads: usize,
     ) -> Result<Self> {
         let width = scaler.columns();
-        let (mut tallies, mut count) = (vec![Tally::EMPTY; width], 0);
+        let mut parts = partials(6 * width, Statistics::default);
         rows.read(width, &mut |chunk| {
-            // The parts depend on the shape alone, so the sums do not depend on the threads.
             let size = (PART_CELLS / width).max(chunk.rows().div_ceil(32)).max(256);
-            let mut parts = vec![vec![Tally::EMPTY; width]; chunk.rows().div_ceil(size)];
-            let workers = threads.min(parts.len());
-            threads::try_for_each(
-                workers,
-                parts.iter_mut().zip((0..).step_by(size)),
-                |(part, first)| {
-                    let x = chunk.select_rows(first..chunk.rows().min(first + size));
-                    tally(part, x, scaler, what).map_err(|error| error.after_rows(first))
-                },
-            )?;
-            parts.iter().for_each(|part| {
-                tallies.iter_mut().zip(part).for_each(|(all, part)| all.add(part))
-            });
-            count += chunk.rows();
-            Ok(ControlFlow::Continue(()))
+            fill_partials(&mut parts, chunk.rows(), size, threads, |part, rows| {
+                let mut room = Buffer::empty();
+                blocks(rows, (8192 / width).max(64)).try_for_each(|rows| {
+                    let more = summarize(chunk.select_rows(rows.clone()), scaler, what, &mut room);
+                    part.merge(more.map_err(|error| error.after_rows(rows.start))?);
+                    Ok(())
+                })
+            })
+            .map(ControlFlow::Continue)
         })?;
-        check_rows(what, 1, count)?;
-        Ok(Self {
-            rows: count,
-            columns: tallies.iter().map(|tally| Column::new(tally, count)).collect(),
-        })
+        let all = Statistics::merged(parts);
+        check_rows(what, 1, all.rows)?;
+        Ok(Self { rows: all.rows, columns: all.columns().map(|j| Column::new(&all, j)).collect() })
     }
 
     /// The error of predicting every column's mean.
@@ -89,30 +80,26 @@ impl Survey {
     }
 }
 
-fn tally(tallies: &mut [Tally], x: Table<'_>, scaler: &Scaler, what: &'static str) -> Result<()> {
-    let (width, mut block) = (x.columns(), Buffer::empty());
-    let block_rows = (8192 / width).max(64);
-    (0..x.rows()).step_by(block_rows).try_for_each(|first| {
-        let x = x.select_rows(first..x.rows().min(first + block_rows));
-        let mut scaled = block.dense(x.rows(), width);
-        scaler.scale(scaled.view_mut(), x, what).map_err(|error| error.after_rows(first))?;
-        sums::tally(tallies, scaled.view());
-        if tallies.iter().all(|tally| tally.high.max(-tally.low) <= LARGEST_SCALED) {
-            return Ok(());
-        }
-        x.refuse(what, |row, column, _| scaled.row(row)[column].abs() > LARGEST_SCALED)
-            .map_err(|error| error.after_rows(first))
-    })
+/// Scales and checks a block that fits in the cache.
+fn summarize(
+    x: Table<'_>,
+    scaler: &Scaler,
+    what: &'static str,
+    room: &mut Buffer,
+) -> Result<Statistics> {
+    let mut scaled = room.dense(x.rows(), x.columns());
+    scaler.scale(scaled.view_mut(), x, what)?;
+    let statistics = Statistics::of_scaled(scaled.view());
+    if statistics.columns().any(|j| statistics.magnitude(j) > LARGEST_SCALED.into()) {
+        x.refuse(what, |row, column, _| scaled.row(row)[column].abs() > LARGEST_SCALED)?;
+    }
+    Ok(statistics)
 }
 
 impl Column {
-    fn new(tally: &Tally, rows: usize) -> Self {
-        if tally.count == 0.0 {
-            return Self { present: 0.0, mean: 0.0, variance: 0.0, low: 0.0, high: 0.0 };
-        }
-        let mean = tally.sum / tally.count;
-        let variance = (tally.squares / tally.count - mean * mean).max(0.0);
-        let present = tally.count / rows as f64;
-        Self { present, mean, variance, low: tally.low.into(), high: tally.high.into() }
+    fn new(all: &Statistics, j: usize) -> Self {
+        let present = all.present[j] / all.rows as f64;
+        let (low, high) = if present > 0.0 { (all.low[j], all.high[j]) } else { (0.0, 0.0) };
+        Self { present, mean: all.mean(j), variance: all.variance[j], low, high }
     }
 }

@@ -36,6 +36,5 @@ pub(crate) use prefetch::Prefetcher;
 pub(crate) use product::{Merge, multiply};
 pub(crate) use runs::copy_rows;
 pub use simd::instruction_set;
-#[cfg(feature = "pca")]
 pub(crate) use simd::level;
 pub(crate) use transpose::transpose;

@@ -153,49 +153,6 @@ pub(crate) fn step_rows(
     });
 }
 
-/// What is known of one column's cells, leaving out NaN.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Tally {
-    pub count: f64,
-    pub sum: f64,
-    pub squares: f64,
-    pub low: f32,
-    pub high: f32,
-}
-
-impl Tally {
-    pub const EMPTY: Self =
-        Self { count: 0.0, sum: 0.0, squares: 0.0, low: f32::INFINITY, high: f32::NEG_INFINITY };
-
-    #[inline(always)]
-    pub fn add(&mut self, other: &Self) {
-        self.count += other.count;
-        self.sum += other.sum;
-        self.squares += other.squares;
-        (self.low, self.high) = (self.low.min(other.low), self.high.max(other.high));
-    }
-}
-
-/// Adds a few rows to each column's tally.
-pub(crate) fn tally(tallies: &mut [Tally], cells: View<'_>) {
-    vectorized!(cells.stride(), simd => for (index, tallies) in tallies.chunks_mut(lanes(simd)).enumerate() {
-        let zero = splat(simd, 0.0);
-        let (mut low, mut high, mut count) = (splat(simd, f32::INFINITY), splat(simd, f32::NEG_INFINITY), zero);
-        let mut sums = [zero.widen().0; 4];
-        for x in cells.down(simd, index * lanes(simd)) {
-            (low, high) = (x.simd_lt(low).select(x, low), x.simd_gt(high).select(x, high));
-            count += x.is_nan().select(zero, splat(simd, 1.0));
-            let (first, second) = x.is_nan().select(zero, x).widen();
-            sums = [sums[0] + first, sums[1] + second, first.mul_add(first, sums[2]), second.mul_add(second, sums[3])];
-        }
-        for (lane, tally) in tallies.iter_mut().enumerate() {
-            let (half, place) = (lane / (lanes(simd) / 2), lane % (lanes(simd) / 2));
-            let (sum, squares) = (sums[half][place], sums[2 + half][place]);
-            tally.add(&Tally { count: count[lane].into(), sum, squares, low: low[lane], high: high[lane] });
-        }
-    });
-}
-
 /// Sets whole rows of `out` to those of `rows`, with each NaN replaced by that cell of `guesses`,
 /// kept between its column's entries in the padded `low` and `high`.
 pub(crate) fn fill_missing(

@@ -157,16 +157,6 @@ fn copies_and_sums() {
         let (mut holes, filled) =
             (matrix(&x), x.mapv(|cell| if cell.is_nan() { 0.0 } else { cell }));
         assert!(!sums::all_finite(holes.view()));
-        let mut tallies = vec![sums::Tally::EMPTY; columns];
-        sums::tally(&mut tallies, holes.view());
-        for (tally, (cells, filled)) in
-            tallies.iter().zip(x.columns().into_iter().zip(filled.columns()))
-        {
-            assert_eq!(tally.count, cells.iter().filter(|cell| !cell.is_nan()).count() as f64);
-            assert_eq!((tally.sum, tally.squares), (filled.sum(), filled.dot(&filled)));
-            assert_eq!(f64::from(tally.low), cells.fold(f64::INFINITY, |a, &b| a.min(b)));
-            assert_eq!(f64::from(tally.high), cells.fold(f64::NEG_INFINITY, |a, &b| a.max(b)));
-        }
         sums::fill_missing(
             copy.view_mut(),
             holes.view(),

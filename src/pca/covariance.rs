@@ -5,12 +5,12 @@ use ndarray::ArrayView2;
 
 use super::Pca;
 use super::algebra::{Real, Workspace, Workspaces, reciprocal, write_lower_square};
-use super::blocks::{BLOCK, Block, fill_partials, partials, vectorized};
-use super::columns::Summary;
 use super::eigen::{Eigen, dense_eigen};
 use super::frame::{Frame, Shift};
 use crate::Result;
+use crate::data::Statistics;
 use crate::data::Table;
+use crate::data::blocks::{BLOCK, Block, fill_partials, partials, vectorized};
 
 /// A covariance matrix in the making.
 pub struct Covariance {
@@ -43,21 +43,21 @@ impl Covariance {
     /// Solves, once at least one row has been added.
     pub fn solve(self, options: &Pca) -> Result<(Frame, Eigen)> {
         let merged = self.partials.into_iter().flatten().reduce(|mut scatter, more| {
-            scatter.merge(&more.summary, &more.lower);
+            scatter.merge(more.statistics, &more.lower);
             scatter
         });
-        let Scatter { summary, mut lower } = merged.expect("rows were added");
-        let (rows, columns) = (summary.rows, summary.columns());
+        let Scatter { statistics, mut lower } = merged.expect("rows were added");
+        let (rows, columns) = (statistics.rows, statistics.columns());
         options.keep.check_data(rows, columns.len())?;
 
         let squares: Vec<f64> = columns.clone().map(|j| lower[(j, j)]).collect();
-        let frame = Frame::new(options, summary, &squares);
-        let (summary, factor) = (&frame.summary, &frame.shift.factor);
-        let rescale: Vec<f64> = columns.clone().map(|j| summary.range(j) * factor[j]).collect();
+        let frame = Frame::new(options, statistics, &squares);
+        let (statistics, factor) = (&frame.statistics, &frame.shift.factor);
+        let rescale: Vec<f64> = columns.clone().map(|j| statistics.range(j) * factor[j]).collect();
         // Without centring, the means go back in only now, where they cost no digits of `f32`.
         let weight = if options.centre { 0.0 } else { (rows as f64).sqrt() };
         let mean: Vec<f64> =
-            columns.clone().map(|j| weight * summary.mean(j) * factor[j]).collect();
+            columns.clone().map(|j| weight * statistics.mean(j) * factor[j]).collect();
         for j in columns.clone() {
             for (i, cell) in lower.col_as_slice_mut(j).iter_mut().enumerate().skip(j) {
                 *cell = *cell * rescale[i] * rescale[j] + mean[i] * mean[j];
@@ -85,15 +85,15 @@ fn add_rows<T: Real>(
     workspaces: &Workspaces<T>,
     x: ArrayView2<'_, T>,
 ) -> Result<()> {
-    fill_partials(partials, x.nrows(), BLOCK, |partial, range| {
+    fill_partials(partials, x.nrows(), BLOCK, rayon::current_num_threads(), |partial, range| {
         let rows = Block::new(x, range.clone(), 0..x.ncols());
-        let summary = Summary::of(&rows, range.start)?;
+        let statistics = Statistics::of(&rows, range.start)?;
         workspaces.with(x.ncols(), |Workspace { block, square }| {
-            Shift::by_range(&summary).load(&rows, 0, block);
+            Shift::by_range(&statistics).load(&rows, 0, block);
             write_lower_square(square.as_mut(), block.as_ref());
             match partial {
-                Some(scatter) => scatter.merge(&summary, square),
-                None => *partial = Some(Scatter::new(summary, square)),
+                Some(scatter) => scatter.merge(statistics, square),
+                None => *partial = Some(Scatter::new(statistics, square)),
             }
         });
         Ok(())
@@ -102,25 +102,27 @@ fn add_rows<T: Real>(
 
 /// The sums of products of some rows' columns, after [`Shift::by_range`].
 struct Scatter {
-    summary: Summary,
+    statistics: Statistics,
     lower: Mat<f64>,
 }
 
 impl Scatter {
-    fn new<P: Real>(summary: Summary, lower: &Mat<P>) -> Self {
-        Self { summary, lower: faer::zip!(lower).map(|faer::unzip!(cell)| cell.widen()) }
+    fn new<P: Real>(statistics: Statistics, lower: &Mat<P>) -> Self {
+        Self { statistics, lower: faer::zip!(lower).map(|faer::unzip!(cell)| cell.widen()) }
     }
 
     /// Adds other rows' products and those of the gap between the means, in the joint ranges.
     /// Nothing is subtracted, so nothing cancels.
-    fn merge<P: Real>(&mut self, other: &Summary, products: &Mat<P>) {
-        let ranges = |summary: &Summary| summary.columns().map(|j| summary.range(j)).collect();
-        let (mut ours, mut theirs): (Vec<f64>, Vec<f64>) = (ranges(&self.summary), ranges(other));
-        let (our_rows, their_rows) = (self.summary.rows as f64, other.rows as f64);
+    fn merge<P: Real>(&mut self, other: Statistics, products: &Mat<P>) {
+        let ranges =
+            |statistics: &Statistics| statistics.columns().map(|j| statistics.range(j)).collect();
+        let (mut ours, mut theirs): (Vec<f64>, Vec<f64>) =
+            (ranges(&self.statistics), ranges(&other));
+        let (our_rows, their_rows) = (self.statistics.rows as f64, other.rows as f64);
         let weight = (our_rows * their_rows / (our_rows + their_rows)).sqrt();
-        let mut gap = self.summary.merge(other);
-        for j in self.summary.columns() {
-            let factor = reciprocal(self.summary.range(j));
+        let mut gap = self.statistics.merge(other);
+        for j in self.statistics.columns() {
+            let factor = reciprocal(self.statistics.range(j));
             ours[j] *= factor;
             theirs[j] *= factor;
             gap[j] = gap[j] * factor * weight;
@@ -129,7 +131,7 @@ impl Scatter {
         vectorized(
             #[inline(always)]
             || {
-                for j in self.summary.columns() {
+                for j in self.statistics.columns() {
                     let (our_j, their_j, gap_j) = (ours[j], theirs[j], gap[j]);
                     let sums = self.lower.col_as_slice_mut(j)[j..].iter_mut();
                     let cells = sums.zip(&products.col_as_slice(j)[j..]);

@@ -9,8 +9,8 @@ use ndarray::ArrayView2;
 use super::Pca;
 use super::algebra::{Real, reciprocal};
 use super::batches::Source;
-use super::blocks::{BLOCK, Block, fill_partials, partials, store, vector, vector_starts};
-use super::columns::Summary;
+use crate::data::Statistics;
+use crate::data::blocks::{BLOCK, Block, fill_partials, partials, store, vector, vector_starts};
 use crate::data::with_view;
 use crate::kernels::level;
 use crate::{Float, Result};
@@ -24,9 +24,9 @@ pub struct Shift {
 
 impl Shift {
     /// Centres each column and divides it by its range.
-    pub fn by_range(summary: &Summary) -> Self {
-        let factor = summary.columns().map(|j| reciprocal(summary.range(j))).collect();
-        Self { origin: summary.origin.clone(), offset: summary.offset.clone(), factor }
+    pub fn by_range(statistics: &Statistics) -> Self {
+        let factor = statistics.columns().map(|j| reciprocal(statistics.range(j))).collect();
+        Self { origin: statistics.origin.clone(), offset: statistics.offset.clone(), factor }
     }
 
     /// Writes the shifted transpose, columns × rows, of a block that starts at `first_column`.
@@ -78,7 +78,7 @@ impl Shift {
 
 /// How the data is shifted for solving, and what undoes that.
 pub struct Frame {
-    pub summary: Summary,
+    pub statistics: Statistics,
     pub shift: Shift,
     /// Each column's standard deviation if standardising, else 1.
     pub scale: Vec<f64>,
@@ -90,19 +90,21 @@ pub struct Frame {
 
 impl Frame {
     /// `squares` holds each column's sum of squares after [`Shift::by_range`].
-    pub fn new(options: &Pca, summary: Summary, squares: &[f64]) -> Self {
-        let rows = summary.rows as f64;
-        let deviation = |j: usize| summary.range(j) * (squares[j] / (rows - 1.0)).sqrt();
+    pub fn new(options: &Pca, statistics: Statistics, squares: &[f64]) -> Self {
+        let rows = statistics.rows as f64;
+        let deviation = |j: usize| statistics.range(j) * (squares[j] / (rows - 1.0)).sqrt();
         let standardized = |j| options.standardize && deviation(j) >= f64::MIN_POSITIVE;
-        let scale: Vec<f64> =
-            summary.columns().map(|j| if standardized(j) { deviation(j) } else { 1.0 }).collect();
+        let scale: Vec<f64> = statistics
+            .columns()
+            .map(|j| if standardized(j) { deviation(j) } else { 1.0 })
+            .collect();
 
-        let extent = |j| if options.centre { summary.range(j) } else { summary.magnitude(j) };
+        let extent = |j| if options.centre { statistics.range(j) } else { statistics.magnitude(j) };
         let unit = match options.standardize {
             true => 1.0,
-            false => summary.columns().map(extent).fold(0.0, f64::max),
+            false => statistics.columns().map(extent).fold(0.0, f64::max),
         };
-        let mut shift = Shift::by_range(&summary);
+        let mut shift = Shift::by_range(&statistics);
         shift.factor = scale.iter().map(|scale| reciprocal(scale * unit)).collect();
         if !options.centre {
             shift.origin.fill(0.0);
@@ -110,11 +112,11 @@ impl Frame {
         }
 
         let column_total = |j: usize| {
-            let mean = if options.centre { 0.0 } else { summary.mean(j) * shift.factor[j] };
-            squares[j] * (summary.range(j) * shift.factor[j]).powi(2) + rows * mean * mean
+            let mean = if options.centre { 0.0 } else { statistics.mean(j) * shift.factor[j] };
+            squares[j] * (statistics.range(j) * shift.factor[j]).powi(2) + rows * mean * mean
         };
-        let total = summary.columns().map(column_total).sum();
-        Self { summary, shift, scale, unit, total }
+        let total = statistics.columns().map(column_total).sum();
+        Self { statistics, shift, scale, unit, total }
     }
 
     /// Reads the data twice: for the columns' means, and then for their spread.
@@ -122,40 +124,37 @@ impl Frame {
         let columns = source.columns;
         let block = ((1 << 18) / columns).clamp(32, BLOCK);
 
-        let mut summaries = partials(4 * columns, || None::<Summary>);
+        let mut parts = partials(4 * columns, Statistics::default);
         source.read(&mut |batch| {
-            fill_partials(&mut summaries, batch.rows(), block, |partial, rows| {
+            fill_partials(&mut parts, batch.rows(), block, rayon::current_num_threads(), |part, rows| {
                 let start = rows.start;
-                let more =
-                    with_view!(batch, x => Summary::of(&Block::new(x, rows, 0..columns), start))?;
-                match partial {
-                    Some(summary) => drop(summary.merge(&more)),
-                    None => *partial = Some(more),
-                }
+                part.merge(with_view!(batch, x => Statistics::of(&Block::new(x, rows, 0..columns), start))?);
                 Ok(())
             })
         })?;
-        let summary = summaries.into_iter().flatten().reduce(|mut summary, more| {
-            summary.merge(&more);
-            summary
-        });
-        options.keep.check_data(summary.as_ref().map_or(0, |summary| summary.rows), columns)?;
-        let summary = summary.expect("there are rows");
+        let statistics = Statistics::merged(parts);
+        options.keep.check_data(statistics.rows, columns)?;
 
-        let shift = Shift::by_range(&summary);
+        let shift = Shift::by_range(&statistics);
         let mut squares = partials(columns, || vec![0.0; columns]);
         source.read(&mut |batch| {
-            fill_partials(&mut squares, batch.rows(), block / 8, |sums, rows| {
-                let tile: Mat<f64> = with_view!(batch, x => shift.tile(x, rows, 0..columns));
-                for row in 0..tile.ncols() {
-                    let cells = sums.iter_mut().zip(tile.col_as_slice(row));
-                    cells.for_each(|(sum, cell)| *sum += cell * cell);
-                }
-                Ok(())
-            })
+            fill_partials(
+                &mut squares,
+                batch.rows(),
+                block / 8,
+                rayon::current_num_threads(),
+                |sums, rows| {
+                    let tile: Mat<f64> = with_view!(batch, x => shift.tile(x, rows, 0..columns));
+                    for row in 0..tile.ncols() {
+                        let cells = sums.iter_mut().zip(tile.col_as_slice(row));
+                        cells.for_each(|(sum, cell)| *sum += cell * cell);
+                    }
+                    Ok(())
+                },
+            )
         })?;
         let squares: Vec<f64> =
             (0..columns).map(|j| squares.iter().map(|partial| partial[j]).sum()).collect();
-        Ok(Self::new(options, summary, &squares))
+        Ok(Self::new(options, statistics, &squares))
     }
 }

@@ -9,11 +9,11 @@ use super::Keep;
 use super::algebra::{
     Real, Workspace, Workspaces, add, narrowed, orthonormalize, write_lower_square,
 };
-use super::blocks::{BLOCK, Block, fill_partials, partials};
 use super::eigen::{Eigen, dense_eigen};
 use super::frame::Frame;
 use super::iterative::add_transposed_product;
 use crate::Result;
+use crate::data::blocks::{BLOCK, Block, fill_partials, partials};
 use crate::data::{Table, with_view};
 
 /// Solves with products in `P`.
@@ -21,7 +21,7 @@ pub fn solve<P: Real>(table: Table<'_>, frame: &Frame, keep: Keep) -> Result<Eig
     let (rows, columns) = (table.rows(), table.columns());
     let workspaces = Workspaces::<P>::new();
     let mut sums = partials(rows.saturating_mul(rows), || None);
-    fill_partials(&mut sums, columns, BLOCK, |sum, strip| {
+    fill_partials(&mut sums, columns, BLOCK, rayon::current_num_threads(), |sum, strip| {
         workspaces.with(rows, |Workspace { block, square }| {
             let start = strip.start;
             with_view!(table, x => frame.shift.load(&Block::new(x, 0..rows, strip), start, block));

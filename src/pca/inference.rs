@@ -8,8 +8,8 @@ use fearless_simd::prelude::*;
 use ndarray::ArrayView2;
 
 use super::PcaModel;
-use super::blocks::{Block, LANES};
 use super::product::{TILE_ROWS, Tile, Weights};
+use crate::data::blocks::{Block, LANES};
 use crate::data::{Cells, Table};
 use crate::kernels::level;
 use crate::kernels::memory::{self, Blocks};

@@ -9,10 +9,10 @@ use rayon::prelude::*;
 use super::Keep;
 use super::algebra::{Real, add, narrowed, product};
 use super::batches::Source;
-use super::blocks::{BLOCK, blocks};
 use super::eigen::Eigen;
 use super::frame::{Frame, Shift};
 use super::lanczos::Lanczos;
+use crate::data::blocks::{BLOCK, blocks};
 use crate::data::{Table, with_view};
 use crate::{Error, Result};
 
@@ -27,7 +27,7 @@ pub fn block_width(components: usize) -> usize {
 
 /// Solves with products in `P`. A share of variance is met by doubling the components.
 pub fn solve<P: Real>(source: &mut Source<'_>, frame: &Frame, keep: Keep) -> Result<Eigen> {
-    let most = frame.summary.rows.min(frame.scale.len());
+    let most = frame.statistics.rows.min(frame.scale.len());
     let mut count = match keep {
         Keep::Count(count) => count,
         Keep::Share(_) => most.min(24),

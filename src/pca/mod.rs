@@ -7,8 +7,6 @@
 
 mod algebra;
 mod batches;
-mod blocks;
-mod columns;
 mod covariance;
 mod eigen;
 mod frame;

@@ -6,7 +6,7 @@
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
-use super::blocks::LANES;
+use crate::data::blocks::LANES;
 
 /// The sums that a product holds in registers: a vector for each of this many rows.
 pub const TILE_ROWS: usize = 6;

@@ -97,7 +97,7 @@ fn solve_by_rereading(
         // far smaller ones. Centring leaves the last of all at zero in any precision.
         let eigen = solve::<f32>(&mut source, &frame, options.keep)?;
         let mut resolved =
-            eigen.values.iter().take(frame.summary.rows - usize::from(options.centre));
+            eigen.values.iter().take(frame.statistics.rows - usize::from(options.centre));
         if resolved.all(|&value| value >= 1e-4 * eigen.values[0]) {
             return Ok((frame, eigen));
         }
@@ -107,9 +107,9 @@ fn solve_by_rereading(
 }
 
 fn model(options: &Pca, frame: Frame, eigen: Eigen) -> Result<PcaModel> {
-    let Frame { summary, scale, unit, total, .. } = frame;
+    let Frame { statistics, scale, unit, total, .. } = frame;
     let values = Array1::from(eigen.values);
-    let deviations = values.mapv(|value| (value / (summary.rows - 1) as f64).sqrt() * unit);
+    let deviations = values.mapv(|value| (value / (statistics.rows - 1) as f64).sqrt() * unit);
     let variance = deviations.pow2();
     if !variance[0].is_finite() {
         return Err(Error::VarianceOverflow { deviation: deviations[0] });
@@ -122,17 +122,17 @@ fn model(options: &Pca, frame: Frame, eigen: Eigen) -> Result<PcaModel> {
     let signs: Vec<f64> = (0..values.len()).map(|k| sign(eigen.vectors.col_as_slice(k))).collect();
     let shape = (values.len(), scale.len());
     Ok(PcaModel {
-        mean: summary
+        mean: statistics
             .columns()
-            .map(|j| if options.centre { summary.mean(j) } else { 0.0 })
+            .map(|j| if options.centre { statistics.mean(j) } else { 0.0 })
             .collect(),
         scale: scale.into(),
         components: Array2::from_shape_fn(shape, |(k, j)| signs[k] * eigen.vectors[(j, k)]),
         code_scale: deviations.mapv(divisor),
         variance,
         variance_ratio: values.mapv(|value| (value * reciprocal(total)).min(1.0)),
-        constant_columns: summary.columns().filter(|&j| summary.range(j) == 0.0).collect(),
-        rows: summary.rows,
+        constant_columns: statistics.columns().filter(|&j| statistics.range(j) == 0.0).collect(),
+        rows: statistics.rows,
         centred: options.centre,
         standardized: options.standardize,
         whitened: options.whiten,

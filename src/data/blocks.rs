@@ -6,7 +6,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, f64x8};
 use ndarray::{Array2, ArrayView2, Axis, CowArray, Ix2, s};
 
-use crate::data::Table;
+use super::Table;
 use crate::kernels::{level, threads};
 use crate::{Float, Result};
 
@@ -31,11 +31,12 @@ pub fn fill_partials<S: Send>(
     partials: &mut [S],
     length: usize,
     block: usize,
+    threads: usize,
     visit: impl Fn(&mut S, Range<usize>) -> Result<()> + Sync,
 ) -> Result<()> {
     let used = (length / block).next_power_of_two().min(partials.len());
     let tasks = partials.iter_mut().zip(even_parts(0..length, used));
-    threads::try_for_each(used.min(rayon::current_num_threads()), tasks, |(partial, share)| {
+    threads::try_for_each(used.min(threads), tasks, |(partial, share)| {
         blocks(share, block).try_for_each(|block| visit(partial, block))
     })
 }

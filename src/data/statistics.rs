@@ -1,0 +1,186 @@
+//! Column statistics, for networks and PCA alike: taken a block at a time, and merged.
+
+use std::ops::Range;
+
+use fearless_simd::prelude::*;
+use fearless_simd::{dispatch, f64x8};
+
+use super::blocks::{Block, LANES, store, vector, vector_starts};
+use crate::kernels::{View, level};
+use crate::{Float, Result};
+
+/// Beyond this, a block's sum could overflow.
+const LARGEST_CELL: f64 = 1e300;
+
+/// Rows observed together, so that the running values are loaded and stored less often.
+const GROUP: usize = 8;
+
+/// What is known about the columns after some rows.
+///
+/// A mean is `origin + offset`. The origin is a cell of the column, so distances from it lose
+/// nothing however far from zero the column lies.
+#[derive(Default)]
+pub struct Statistics {
+    pub rows: usize,
+    pub origin: Vec<f64>,
+    pub offset: Vec<f64>,
+    pub low: Vec<f64>,
+    pub high: Vec<f64>,
+    /// The cells that are not missing, and their variance. Both are empty unless [`Self::of_scaled`].
+    pub present: Vec<f64>,
+    pub variance: Vec<f64>,
+}
+
+impl Statistics {
+    /// Summarises a block of at least one row, and refuses its first bad cell.
+    pub fn of<T: Float>(block: &Block<'_, T>, first_row: usize) -> Result<Self> {
+        let (rows, columns) = block.dim();
+        let origin: Vec<f64> = block.row(0).iter().map(|cell| cell.widen()).collect();
+        let [mut offset, low, high] = dispatch!(level(), simd => scan(simd, (rows, columns), #[inline(always)] |i| block.row(i), &origin));
+        offset.iter_mut().for_each(|sum| *sum /= rows as f64);
+
+        let usable = |value: &f64| value.abs() <= LARGEST_CELL;
+        if !offset.iter().chain(&low).chain(&high).all(usable) {
+            block
+                .table()
+                .check_within("the data", LARGEST_CELL)
+                .map_err(|e| e.after_rows(first_row))?;
+        }
+        Ok(Self { rows, origin, offset, low, high, ..Self::default() })
+    }
+
+    /// Summarises scaled cells, which are safe to square, and among which NaN marks a gap.
+    pub fn of_scaled(cells: View<'_>) -> Self {
+        let (rows, columns) = (cells.rows(), cells.columns());
+        let start = |&cell: &f32| if cell.is_nan() { 0.0 } else { cell.into() };
+        let mut origin: Vec<f64> = cells.padded_row(0).iter().map(start).collect();
+        let shape = (rows, columns.next_multiple_of(LANES));
+        let [mut offset, low, high, mut variance, present] = dispatch!(level(), simd => scan(simd, shape, #[inline(always)] |i| cells.padded_row(i), &origin));
+        for ((offset, variance), count) in offset.iter_mut().zip(&mut variance).zip(&present) {
+            *offset /= count.max(1.0);
+            *variance = (*variance / count.max(1.0) - *offset * *offset).max(0.0);
+        }
+        origin.truncate(columns);
+        Self { rows, origin, offset, low, high, present, variance }
+    }
+
+    /// Takes in more rows, and returns how far their means lay from the old ones.
+    pub fn merge(&mut self, other: Self) -> Vec<f64> {
+        if self.rows == 0 {
+            *self = other;
+            return Vec::new();
+        }
+        self.rows += other.rows;
+        let mut weight = other.rows as f64 / self.rows as f64;
+        let merge_column = |j: usize| {
+            let gap = (other.origin[j] - self.origin[j]) + (other.offset[j] - self.offset[j]);
+            if let Some(present) = self.present.get_mut(j) {
+                *present += other.present[j];
+                weight = other.present[j] / present.max(1.0);
+                let ours = (1.0 - weight) * (self.variance[j] + weight * gap * gap);
+                self.variance[j] = ours + weight * other.variance[j];
+            }
+            self.offset[j] += weight * gap;
+            self.low[j] = self.low[j].min(other.low[j]);
+            self.high[j] = self.high[j].max(other.high[j]);
+            gap
+        };
+        other.columns().map(merge_column).collect()
+    }
+
+    /// Those of all `parts` together.
+    pub fn merged(parts: Vec<Self>) -> Self {
+        let mut all = Self::default();
+        parts.into_iter().for_each(|part| drop(all.merge(part)));
+        all
+    }
+
+    pub fn columns(&self) -> Range<usize> {
+        0..self.origin.len()
+    }
+
+    pub fn mean(&self, column: usize) -> f64 {
+        self.origin[column] + self.offset[column]
+    }
+
+    /// The distance between a column's extremes.
+    pub fn range(&self, column: usize) -> f64 {
+        self.high[column] - self.low[column]
+    }
+
+    /// A column's largest distance from zero.
+    pub fn magnitude(&self, column: usize) -> f64 {
+        self.high[column].max(-self.low[column])
+    }
+}
+
+/// Each column's sum of distances from `origin`, which NaN spoils, and its lowest and highest cell.
+/// With an `N` of 5, NaN is left out instead, and the sum of squares and the count follow.
+#[inline(always)]
+fn scan<'a, S: Simd, T: Float, const N: usize>(
+    simd: S,
+    (rows, columns): (usize, usize),
+    row: impl Fn(usize) -> &'a [T],
+    origin: &[f64],
+) -> [Vec<f64>; N] {
+    let [zero, one, far] = [0.0, 1.0, f64::INFINITY].map(
+        #[inline(always)]
+        |x| f64x8::splat(simd, x),
+    );
+    let mut start = [zero; N];
+    (start[1], start[2]) = (far, -far);
+    let mut running = Vec::with_capacity(vector_starts(columns).count());
+    for at in vector_starts(columns) {
+        running.push((at, vector(simd, origin, at), start));
+    }
+
+    for first in (0..rows).step_by(GROUP) {
+        // Padding with row 0 changes nothing but a count.
+        let mut group = [row(0); GROUP];
+        for (cells, index) in group.iter_mut().zip(first..rows) {
+            *cells = row(index);
+        }
+        for (at, origin, values) in &mut running {
+            let mut held = *values;
+            for cells in &group[..if N == 3 { GROUP } else { GROUP.min(rows - first) }] {
+                let x = vector(simd, &cells[..columns], *at);
+                match &mut held[..] {
+                    [sum, low, high] => {
+                        (*sum, *low, *high) = (*sum + (x - *origin), low.min(x), high.max(x))
+                    }
+                    [sum, low, high, squares, count] => {
+                        let distance = x.is_nan().select(zero, x - *origin);
+                        (*sum, *squares) = (*sum + distance, distance.mul_add(distance, *squares));
+                        (*low, *high) =
+                            (x.simd_lt(*low).select(x, *low), x.simd_gt(*high).select(x, *high));
+                        *count += x.is_nan().select(zero, one);
+                    }
+                    _ => unreachable!("`N` is 3 or 5"),
+                }
+            }
+            *values = held;
+        }
+    }
+
+    let mut results = [(); N].map(|()| vec![0.0; columns]);
+    for (at, _, values) in running {
+        for (result, value) in results.iter_mut().zip(values) {
+            store(value, result, at);
+        }
+    }
+    results
+}
+
+#[test]
+fn merged_blocks_leave_out_gaps() {
+    let nan = f32::NAN;
+    let parts =
+        [&[[nan, 1.0], [nan, 3.0]][..], &[[nan, 5.0], [2.0, nan], [4.0, 7.0]]].map(|rows| {
+            let mut cells = crate::kernels::Matrix::zeros(rows.len(), 2, LANES);
+            rows.iter().enumerate().for_each(|(i, row)| cells.row_mut(i).copy_from_slice(row));
+            Statistics::of_scaled(cells.view())
+        });
+    let all = Statistics::merged(parts.into());
+    let column = |j| [all.mean(j), all.present[j], all.variance[j], all.low[j], all.high[j]];
+    assert_eq!([0, 1].map(column), [[3.0, 2.0, 1.0, 2.0, 4.0], [4.0, 4.0, 5.0, 1.0, 7.0]]);
+}
