@@ -26,18 +26,19 @@ pub fn partials<S>(cells: usize, start: impl FnMut() -> S) -> Vec<S> {
 
 /// Shares `0..length` between partial results. Visits each share in blocks of at most `block`.
 ///
-/// Returns the error of the earliest block that fails.
+/// Each visit is told how many of the `threads` are its own. Returns the error of the earliest
+/// block that fails.
 pub fn fill_partials<S: Send>(
     partials: &mut [S],
     length: usize,
     block: usize,
     threads: usize,
-    visit: impl Fn(&mut S, Range<usize>) -> Result<()> + Sync,
+    visit: impl Fn(&mut S, Range<usize>, usize) -> Result<()> + Sync,
 ) -> Result<()> {
     let used = (length / block).next_power_of_two().min(partials.len());
     let tasks = partials.iter_mut().zip(even_parts(0..length, used));
     threads::try_for_each(used.min(threads), tasks, |(partial, share)| {
-        blocks(share, block).try_for_each(|block| visit(partial, block))
+        blocks(share, block).try_for_each(|block| visit(partial, block, (threads / used).max(1)))
     })
 }
 

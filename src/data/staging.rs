@@ -3,8 +3,6 @@
 //! There each cell of a row is on a cache line of its own. So a share of the rows at a time is
 //! copied out, in one sweep down the columns.
 
-use std::convert::Infallible;
-
 use ndarray::ArrayView2;
 
 use super::{Float, Table, with_view};
@@ -76,9 +74,6 @@ fn copy<'a, T: Float>(
         room.resize(len, T::zero());
     }
     let tasks = room[..len].chunks_mut(TASK_ROWS * width).zip(rows.chunks(TASK_ROWS));
-    let Ok(()) = threads::try_for_each(threads.min(len >> 16), tasks, |(out, rows)| {
-        copy_rows(out, x, rows);
-        Ok::<(), Infallible>(())
-    });
+    threads::for_each(threads.min(len >> 16), tasks, |(out, rows)| copy_rows(out, x, rows));
     ArrayView2::from_shape((rows.len(), width), &room[..len]).expect("the room has that size")
 }

@@ -42,7 +42,7 @@ impl Survey {
         let mut parts = partials(6 * width, Statistics::default);
         rows.read(width, &mut |chunk| {
             let size = (PART_CELLS / width).max(chunk.rows().div_ceil(32)).max(256);
-            fill_partials(&mut parts, chunk.rows(), size, threads, |part, rows| {
+            fill_partials(&mut parts, chunk.rows(), size, threads, |part, rows, _| {
                 let mut room = Buffer::empty();
                 blocks(rows, (8192 / width).max(64)).try_for_each(|rows| {
                     let more = summarize(chunk.select_rows(rows.clone()), scaler, what, &mut room);

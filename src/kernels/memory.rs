@@ -2,7 +2,7 @@
 
 use std::mem::MaybeUninit;
 
-use super::threads::try_for_each;
+use super::threads::{available, try_for_each};
 use crate::error::Error;
 
 /// An empty vector with room for `len` values, on huge pages if it is large and Linux has them.
@@ -62,10 +62,7 @@ pub(crate) fn fill<T: Plain, E: Send>(
     write: impl Fn(usize, &mut [T]) -> Result<(), E> + Sync,
 ) -> Result<Vec<T>, E> {
     let (mut values, count) = (reserve::<T>(len), len.div_ceil(blocks.len));
-    let workers = match (count / blocks.fewest).min(blocks.threads) {
-        0 | 1 => 1,
-        most => most.min(rayon::current_num_threads()),
-    };
+    let workers = available((count / blocks.fewest).min(blocks.threads));
     // Long stretches keep each thread's reading sequential, and short ones at the end even them out.
     let (mut rest, mut next) = (&mut values.spare_capacity_mut()[..len], 0);
     let stretches = std::iter::from_fn(|| {

@@ -61,6 +61,11 @@ pub(super) fn with_helpers(workers: usize, work: &Work<'_>) {
     }
 }
 
+/// The size of the current pool, or `limit` if that is less. A limit of 1 starts no pool.
+pub(crate) fn available(limit: usize) -> usize {
+    if limit <= 1 { 1 } else { limit.min(rayon::current_num_threads()) }
+}
+
 /// Runs `work` on every item, on up to `workers` threads. Returns the earliest item's error.
 pub(crate) fn try_for_each<Item, E: Send>(
     workers: usize,
@@ -83,16 +88,25 @@ pub(crate) fn try_for_each<Item, E: Send>(
     failures.into_iter().min_by_key(|(index, _)| *index).map_or(Ok(()), |(_, error)| Err(error))
 }
 
+/// Like [`try_for_each`], for work that cannot fail.
+pub(crate) fn for_each<Item>(
+    workers: usize,
+    items: impl ExactSizeIterator<Item = Item> + Send,
+    work: impl Fn(Item) + Sync,
+) {
+    let Ok(()) = try_for_each(workers.min(items.len()), items, |item| {
+        work(item);
+        Ok::<(), Infallible>(())
+    });
+}
+
 /// `work(0)` to `work(count − 1)`, each on a thread of its own if one is free.
 pub(crate) fn map<T: Send>(
     count: usize,
     work: impl Fn(usize) -> T + Sync,
 ) -> impl Iterator<Item = T> {
     let mut results: Vec<Option<T>> = (0..count).map(|_| None).collect();
-    let Ok(()) = try_for_each(count, results.iter_mut().enumerate(), |(index, result)| {
-        *result = Some(work(index));
-        Ok::<(), Infallible>(())
-    });
+    for_each(count, results.iter_mut().enumerate(), |(index, result)| *result = Some(work(index)));
     results.into_iter().flatten()
 }
 

@@ -1,5 +1,6 @@
 //! Matrix products and orthogonalisation, cut into tasks by shape alone.
 
+use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
 use faer::linalg::matmul::{matmul, triangular};
@@ -10,6 +11,7 @@ use rand::Rng;
 use rand_xoshiro::Xoshiro256PlusPlus;
 use triangular::BlockStructure::{Rectangular, TriangularLower};
 
+use crate::kernels::threads;
 use crate::{Error, Float, Result};
 
 /// A number type to form products in. Sums across blocks are always `f64`.
@@ -42,54 +44,72 @@ pub fn add<P: Real>(sum: MatMut<'_, f64>, term: MatRef<'_, P>) {
 }
 
 /// `a · b`.
-pub fn product<P: Real>(a: MatRef<'_, P>, b: MatRef<'_, P>) -> Mat<P> {
+pub fn product<P: Real>(a: MatRef<'_, P>, b: MatRef<'_, P>, threads: usize) -> Mat<P> {
     let mut result = Mat::zeros(a.nrows(), b.ncols());
-    add_product(result.as_mut(), 1.0, a, b);
+    add_product(result.as_mut(), 1.0, a, b, threads);
     result
 }
 
 /// `sum += factor · a · b`.
-pub fn add_product<P: Real>(sum: MatMut<'_, P>, factor: f64, a: MatRef<'_, P>, b: MatRef<'_, P>) {
-    const TASK_ROWS: usize = 512;
+fn add_product<P: Real>(
+    sum: MatMut<'_, P>,
+    factor: f64,
+    a: MatRef<'_, P>,
+    b: MatRef<'_, P>,
+    threads: usize,
+) {
     const TASK_MULTIPLICATIONS: usize = 1 << 23;
 
-    let rows = sum.nrows();
-    if rows <= TASK_ROWS || rows.saturating_mul(b.nrows() * b.ncols()) <= TASK_MULTIPLICATIONS {
-        return matmul(sum, Accum::Add, a, b, P::narrow(factor), Par::Seq);
-    }
-    let (upper_sum, lower_sum) = sum.split_at_row_mut(half(rows));
-    let (upper, lower) = a.split_at_row(half(rows));
-    rayon::join(
-        || add_product(upper_sum, factor, upper, b),
-        || add_product(lower_sum, factor, lower, b),
-    );
+    let height = (TASK_MULTIPLICATIONS / (b.nrows() * b.ncols()).max(1)).max(512);
+    for_bands(sum, height, threads, |rows, sum| {
+        matmul(sum, Accum::Add, a.get(rows, ..), b, P::narrow(factor), Par::Seq);
+    });
 }
 
 /// Writes the lower triangle of `a · aᵀ`, and leaves the rest of `square` alone.
-pub fn write_lower_square<P: Real>(square: MatMut<'_, P>, a: MatRef<'_, P>) {
-    const TASK_SIDE: usize = 1024;
-
-    if a.nrows() <= TASK_SIDE {
-        return triangular::matmul(
-            square,
-            TriangularLower,
+pub fn write_lower_square<P: Real>(square: MatMut<'_, P>, a: MatRef<'_, P>, threads: usize) {
+    let (height, one) = (if a.nrows() <= 1024 { 1024 } else { 384 }, P::narrow(1.0));
+    for_bands(square, height, threads, |rows, mut band| {
+        let (above, own) = (a.get(..rows.start, ..), a.get(rows.clone(), ..));
+        matmul(
+            band.rb_mut().get_mut(.., ..rows.start),
             Accum::Replace,
-            a,
-            Rectangular,
-            a.transpose(),
-            Rectangular,
-            P::narrow(1.0),
+            own,
+            above.transpose(),
+            one,
             Par::Seq,
         );
-    }
-    let middle = half(a.nrows());
-    let (upper, lower) = a.split_at_row(middle);
-    let (first, _, mut between, second) = square.split_at_mut(middle, middle);
-    between.fill(P::narrow(0.0));
-    rayon::join(
-        || add_product(between, 1.0, lower, upper.transpose()),
-        || rayon::join(|| write_lower_square(first, upper), || write_lower_square(second, lower)),
-    );
+        triangular::matmul(
+            band.get_mut(.., rows),
+            TriangularLower,
+            Accum::Replace,
+            own,
+            Rectangular,
+            own.transpose(),
+            Rectangular,
+            one,
+            Par::Seq,
+        );
+    });
+}
+
+/// Cuts a matrix into even bands of up to about `height` rows, a task each. The lowest comes first,
+/// since in a triangle it has the most work.
+pub fn for_bands<P: Real>(
+    matrix: MatMut<'_, P>,
+    height: usize,
+    threads: usize,
+    work: impl Fn(Range<usize>, MatMut<'_, P>) + Sync,
+) {
+    let rows = matrix.nrows();
+    let height = rows.div_ceil(rows.div_ceil(height).max(1)).max(1).next_multiple_of(16);
+    let mut rest = Some(matrix);
+    let bands = (0..rows).step_by(height).rev().map(|first| {
+        let (above, band) = rest.take().expect("it is put back").split_at_row_mut(first);
+        rest = Some(above);
+        (first..first + band.nrows(), band)
+    });
+    threads::for_each(threads, bands, |(rows, band)| work(rows, band));
 }
 
 /// Room to square blocks in. Fresh memory for each would cost a page fault every few rows.
@@ -117,11 +137,6 @@ impl<P: Real> Workspaces<P> {
     }
 }
 
-/// About half, in whole vectors.
-fn half(length: usize) -> usize {
-    (length / 2).next_multiple_of(16)
-}
-
 /// Makes the columns of `block` orthonormal, and orthogonal to the orthonormal `basis`.
 ///
 /// A column that depends on the earlier ones gives way to a random direction. There must be no
@@ -130,11 +145,12 @@ pub fn orthonormalize(
     basis: MatRef<'_, f64>,
     mut block: MatMut<'_, f64>,
     rng: &mut Xoshiro256PlusPlus,
+    threads: usize,
 ) -> Result<()> {
     for column in block.rb_mut().col_iter_mut() {
         normalize(column.as_mat_mut(), f64::MIN_POSITIVE, rng);
     }
-    gram_schmidt(basis, block, f64::EPSILON, rng).map(drop)
+    gram_schmidt(basis, block, f64::EPSILON, rng, threads).map(drop)
 }
 
 /// Block Gram–Schmidt with reorthogonalisation, by halves. Returns the shortest length that a
@@ -144,6 +160,7 @@ fn gram_schmidt(
     mut block: MatMut<'_, f64>,
     mut negligible: f64,
     rng: &mut Xoshiro256PlusPlus,
+    threads: usize,
 ) -> Result<f64> {
     // Two nearly always do, and a random direction takes two more.
     const MOST_SWEEPS: usize = 8;
@@ -151,14 +168,14 @@ fn gram_schmidt(
     let (rows, columns) = block.shape();
     let mut shortest = f64::INFINITY;
     for _ in 0..MOST_SWEEPS {
-        project_out(basis, block.rb_mut());
+        project_out(basis, block.rb_mut(), threads);
         let length = if columns == 1 {
             normalize(block.rb_mut(), negligible, rng)
         } else {
             // The left half is finished first, since only an orthonormal basis can be projected out.
             let (mut left, right) = block.rb_mut().split_at_col_mut(columns / 2);
-            let length = gram_schmidt(basis.get(.., ..0), left.rb_mut(), negligible, rng)?;
-            length.min(gram_schmidt(left.rb(), right, negligible, rng)?)
+            let length = gram_schmidt(basis.get(.., ..0), left.rb_mut(), negligible, rng, threads)?;
+            length.min(gram_schmidt(left.rb(), right, negligible, rng, threads)?)
         };
         shortest = shortest.min(length);
         // A projection is exact to rounding only if it takes little away.
@@ -185,8 +202,8 @@ fn normalize(mut column: MatMut<'_, f64>, negligible: f64, rng: &mut Xoshiro256P
 }
 
 /// Removes from `block` its parts along the orthonormal `basis`, and returns their sizes.
-pub fn project_out(basis: MatRef<'_, f64>, block: MatMut<'_, f64>) -> Mat<f64> {
-    let overlaps = product(basis.transpose(), block.rb());
-    add_product(block, -1.0, basis, overlaps.as_ref());
+pub fn project_out(basis: MatRef<'_, f64>, block: MatMut<'_, f64>, threads: usize) -> Mat<f64> {
+    let overlaps = product(basis.transpose(), block.rb(), threads);
+    add_product(block, -1.0, basis, overlaps.as_ref(), threads);
     overlaps
 }

@@ -32,10 +32,14 @@ impl Covariance {
     }
 
     /// Takes in more rows.
-    pub fn add(&mut self, batch: Table<'_>) -> Result<()> {
+    pub fn add(&mut self, batch: Table<'_>, threads: usize) -> Result<()> {
         self.rounding = match batch {
-            Table::F32(x) => add_rows(&mut self.partials, &self.singles, x).map(|()| f32::ROUNDING),
-            Table::F64(x) => add_rows(&mut self.partials, &self.doubles, x).map(|()| f64::ROUNDING),
+            Table::F32(x) => {
+                add_rows(&mut self.partials, &self.singles, x, threads).map(|()| f32::ROUNDING)
+            }
+            Table::F64(x) => {
+                add_rows(&mut self.partials, &self.doubles, x, threads).map(|()| f64::ROUNDING)
+            }
         }?;
         Ok(())
     }
@@ -64,7 +68,7 @@ impl Covariance {
             }
         }
 
-        let mut eigen = dense_eigen(lower, options.keep, self.rounding)?;
+        let mut eigen = dense_eigen(lower, options, self.rounding)?;
         // Products round in proportion to their own two columns. So a component that lies among
         // small columns is known well, even beside huge ones.
         let noise = 8.0 * (columns.len() as f64).sqrt() * self.rounding;
@@ -84,13 +88,14 @@ fn add_rows<T: Real>(
     partials: &mut [Option<Scatter>],
     workspaces: &Workspaces<T>,
     x: ArrayView2<'_, T>,
+    threads: usize,
 ) -> Result<()> {
-    fill_partials(partials, x.nrows(), BLOCK, rayon::current_num_threads(), |partial, range| {
+    fill_partials(partials, x.nrows(), BLOCK, threads, |partial, range, threads| {
         let rows = Block::new(x, range.clone(), 0..x.ncols());
         let statistics = Statistics::of(&rows, range.start)?;
         workspaces.with(x.ncols(), |Workspace { block, square }| {
             Shift::by_range(&statistics).load(&rows, 0, block);
-            write_lower_square(square.as_mut(), block.as_ref());
+            write_lower_square(square.as_mut(), block.as_ref(), threads);
             match partial {
                 Some(scatter) => scatter.merge(statistics, square),
                 None => *partial = Some(Scatter::new(statistics, square)),

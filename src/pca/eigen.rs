@@ -7,9 +7,9 @@ use faer::linalg::evd::{
 };
 use faer::{Auto, Mat, MatRef, Par};
 
-use super::Keep;
 use super::algebra::{product, reciprocal};
 use super::lanczos::Lanczos;
+use super::{Keep, Pca};
 use crate::{Error, Result};
 
 /// Eigenvalues from the largest down, and an eigenvector in each column.
@@ -62,9 +62,9 @@ impl Eigen {
         let (side, vectors) = (matrix.nrows(), self.vectors.as_ref());
         let probe = Mat::from_fn(side, 1, |i, _| (i as f64 + 1.0).powi(2).sin());
         let stretched = Mat::from_fn(side, 1, |i, _| probe[(i, 0)] * self.values[i]);
-        let mixed = product(vectors, probe.as_ref());
-        let skew = product(vectors.transpose(), mixed.as_ref()) - &probe;
-        let residual = product(matrix, mixed.as_ref()) - product(vectors, stretched.as_ref());
+        let mixed = product(vectors, probe.as_ref(), 1);
+        let skew = product(vectors.transpose(), mixed.as_ref(), 1) - &probe;
+        let residual = product(matrix, mixed.as_ref(), 1) - product(vectors, stretched.as_ref(), 1);
         let tolerance = 1e-12 * probe.norm_l2();
         skew.norm_l2() <= tolerance && residual.norm_l2() <= tolerance * self.values[0].abs()
     }
@@ -95,14 +95,14 @@ impl Eigen {
     }
 }
 
-/// At least the eigenvectors to `keep`, from a lower triangle whose cells have this `rounding`.
+/// At least the eigenvectors to keep, from a lower triangle whose cells have this `rounding`.
 ///
 /// A few out of many are found much sooner by iteration. If that drags on, all are computed.
-pub fn dense_eigen(mut matrix: Mat<f64>, keep: Keep, rounding: f64) -> Result<Eigen> {
+pub fn dense_eigen(mut matrix: Mat<f64>, options: &Pca, rounding: f64) -> Result<Eigen> {
     let side = matrix.nrows();
     // Twice the digits take twice the steps.
     let fewest_blocks = if rounding > f64::EPSILON { 12 } else { 24 };
-    if let Keep::Count(count) = keep
+    if let Keep::Count(count) = options.keep
         && let block = count.next_multiple_of(8)
         && side >= fewest_blocks * block
     {
@@ -115,8 +115,10 @@ pub fn dense_eigen(mut matrix: Mat<f64>, keep: Keep, rounding: f64) -> Result<Ei
             cheap_steps: true,
             tolerance: 64.0 * rounding,
             rounding: f64::EPSILON,
+            threads: options.threads,
         };
-        let multiply = &mut |block: MatRef<'_, f64>| Ok(product(matrix.as_ref(), block));
+        let multiply =
+            &mut |block: MatRef<'_, f64>| Ok(product(matrix.as_ref(), block, options.threads));
         if let Some(eigen) = lanczos.solve(side, multiply)? {
             return Ok(eigen);
         }

@@ -126,7 +126,7 @@ impl Frame {
 
         let mut parts = partials(4 * columns, Statistics::default);
         source.read(&mut |batch| {
-            fill_partials(&mut parts, batch.rows(), block, rayon::current_num_threads(), |part, rows| {
+            fill_partials(&mut parts, batch.rows(), block, options.threads, |part, rows, _| {
                 let start = rows.start;
                 part.merge(with_view!(batch, x => Statistics::of(&Block::new(x, rows, 0..columns), start))?);
                 Ok(())
@@ -143,7 +143,7 @@ impl Frame {
                 batch.rows(),
                 block / 8,
                 rayon::current_num_threads(),
-                |sums, rows| {
+                |sums, rows, _| {
                     let tile: Mat<f64> = with_view!(batch, x => shift.tile(x, rows, 0..columns));
                     for row in 0..tile.ncols() {
                         let cells = sums.iter_mut().zip(tile.col_as_slice(row));

@@ -5,7 +5,7 @@ use faer::Mat;
 use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use super::Keep;
+use super::Pca;
 use super::algebra::{
     Real, Workspace, Workspaces, add, narrowed, orthonormalize, write_lower_square,
 };
@@ -17,15 +17,15 @@ use crate::data::blocks::{BLOCK, Block, fill_partials, partials};
 use crate::data::{Table, with_view};
 
 /// Solves with products in `P`.
-pub fn solve<P: Real>(table: Table<'_>, frame: &Frame, keep: Keep) -> Result<Eigen> {
+pub fn solve<P: Real>(table: Table<'_>, frame: &Frame, options: &Pca) -> Result<Eigen> {
     let (rows, columns) = (table.rows(), table.columns());
     let workspaces = Workspaces::<P>::new();
     let mut sums = partials(rows.saturating_mul(rows), || None);
-    fill_partials(&mut sums, columns, BLOCK, rayon::current_num_threads(), |sum, strip| {
+    fill_partials(&mut sums, columns, BLOCK, options.threads, |sum, strip, threads| {
         workspaces.with(rows, |Workspace { block, square }| {
             let start = strip.start;
             with_view!(table, x => frame.shift.load(&Block::new(x, 0..rows, strip), start, block));
-            write_lower_square(square.as_mut(), block.transpose());
+            write_lower_square(square.as_mut(), block.transpose(), threads);
             add(sum.get_or_insert_with(|| Mat::zeros(rows, rows)).as_mut(), square.as_ref());
         });
         Ok(())
@@ -33,16 +33,22 @@ pub fn solve<P: Real>(table: Table<'_>, frame: &Frame, keep: Keep) -> Result<Eig
     let mut gram = Mat::zeros(rows, rows);
     sums.into_iter().flatten().for_each(|sum| gram += sum);
 
-    let mut eigen = dense_eigen(gram, keep, P::ROUNDING)?;
+    let mut eigen = dense_eigen(gram, options, P::ROUNDING)?;
     let noise = 4.0 * P::ROUNDING * eigen.values[0];
     eigen.zero_noise(|_| noise);
-    eigen.truncate(keep, frame.total);
+    eigen.truncate(options.keep, frame.total);
 
     let mut vectors = Mat::zeros(columns, eigen.values.len());
     let weights = narrowed::<P>(eigen.vectors.as_ref());
-    add_transposed_product(vectors.as_mut(), table, &frame.shift, weights.as_ref());
+    add_transposed_product(
+        vectors.as_mut(),
+        table,
+        &frame.shift,
+        weights.as_ref(),
+        options.threads,
+    );
     // Besides setting their lengths, this finds directions for components without variance.
-    let no_basis = Mat::zeros(columns, 0);
-    orthonormalize(no_basis.as_ref(), vectors.as_mut(), &mut Xoshiro256PlusPlus::seed_from_u64(0))?;
+    let (no_basis, mut rng) = (Mat::zeros(columns, 0), Xoshiro256PlusPlus::seed_from_u64(0));
+    orthonormalize(no_basis.as_ref(), vectors.as_mut(), &mut rng, options.threads)?;
     Ok(Eigen { values: eigen.values, vectors })
 }

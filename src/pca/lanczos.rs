@@ -28,12 +28,13 @@ pub struct Lanczos {
     pub tolerance: f64,
     /// That of the products. No residual need be smaller than this share of the largest λ.
     pub rounding: f64,
+    pub threads: usize,
 }
 
 impl Lanczos {
     /// Solves a matrix of `side` × `side`. `None` if the steps run out.
     pub fn solve(&self, side: usize, multiply: &mut Multiply<'_>) -> Result<Option<Eigen>> {
-        let capacity = self.capacity.min(side);
+        let (capacity, threads) = (self.capacity.min(side), self.threads);
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(0);
         let mut basis = Mat::zeros(side, capacity);
         // The lower triangle of basisᵀ · A · basis.
@@ -47,10 +48,10 @@ impl Lanczos {
             held += width;
             let (known, mut fresh) = basis.get_mut(.., ..held).split_at_col_mut(old);
             fresh.copy_from(next.get(.., ..width));
-            orthonormalize(known.as_ref(), fresh.as_mut(), &mut rng)?;
+            orthonormalize(known.as_ref(), fresh.as_mut(), &mut rng, threads)?;
 
             next = multiply(fresh.as_ref())?;
-            let overlaps = project_out(basis.get(.., ..held), next.as_mut());
+            let overlaps = project_out(basis.get(.., ..held), next.as_mut(), threads);
             projected.get_mut(old..held, ..held).copy_from(overlaps.transpose());
             let full = held == side || (capacity < side && held + self.block > capacity);
             if self.cheap_steps && !full {
@@ -58,10 +59,10 @@ impl Lanczos {
             }
 
             let Eigen { mut values, vectors } = Eigen::complete(projected.get(..held, ..held))?;
-            let leading = |count| product(basis.get(.., ..held), vectors.get(.., ..count));
+            let leading = |count| product(basis.get(.., ..held), vectors.get(.., ..count), threads);
 
             // Only the newest block's product reaches outside the basis.
-            let residuals = product(next.as_ref(), vectors.get(old.., ..self.count));
+            let residuals = product(next.as_ref(), vectors.get(old.., ..self.count), threads);
             if held == side || self.accepts(&values, residuals.as_ref()) {
                 values.truncate(self.count);
                 return Ok(Some(Eigen { values, vectors: leading(self.count) }));

@@ -23,6 +23,7 @@ use ndarray::ArrayRef2;
 pub use model::PcaModel;
 
 use crate::error::{check_option, check_rows};
+use crate::kernels::threads;
 use crate::{Chunks, Error, Float, Result};
 
 /// Principal component analysis: finds the directions in which the rows vary most.
@@ -43,6 +44,7 @@ pub struct Pca {
     centre: bool,
     standardize: bool,
     whiten: bool,
+    threads: usize,
 }
 
 impl Pca {
@@ -57,7 +59,7 @@ impl Pca {
     }
 
     fn keeping(keep: Keep) -> Self {
-        Self { keep, centre: true, standardize: false, whiten: false }
+        Self { keep, centre: true, standardize: false, whiten: false, threads: usize::MAX }
     }
 
     /// Scales each code to variance 1 over the training rows. Off by default.
@@ -81,7 +83,7 @@ impl Pca {
     /// A count or share out of range, fewer than two rows, no columns, a cell that is NaN, infinite
     /// or beyond ±1e300, a variance too large for `f64`, or a solver that does not converge.
     pub fn fit<T: Float>(&self, x: &ArrayRef2<T>) -> Result<PcaModel> {
-        solve::fit_table(self, T::table(x.view()))
+        solve::fit_table(&self.checked()?, T::table(x.view()))
     }
 
     /// Fits to rows that need not fit in memory.
@@ -93,7 +95,13 @@ impl Pca {
     /// Those of [`fit`](Self::fit), the source's own, chunks of different widths, or a reading
     /// with another number of rows than the first.
     pub fn fit_chunks(&self, mut chunks: impl Chunks) -> Result<PcaModel> {
-        solve::fit_chunks(self, &mut chunks)
+        solve::fit_chunks(&self.checked()?, &mut chunks)
+    }
+
+    /// The options to fit with, limited to the threads that there are.
+    fn checked(&self) -> Result<Self> {
+        self.keep.check_range()?;
+        Ok(Self { threads: threads::available(self.threads), ..*self })
     }
 }
 

@@ -15,12 +15,11 @@ use crate::{Chunks, Error, Result};
 
 pub fn fit_table(options: &Pca, table: Table<'_>) -> Result<PcaModel> {
     let (rows, columns) = (table.rows(), table.columns());
-    options.keep.check_range()?;
     options.keep.check_data(rows, columns)?;
 
     let (frame, eigen) = if columns <= rows && square_pays(columns, options.keep) {
         let mut covariance = Covariance::new(columns);
-        covariance.add(table)?;
+        covariance.add(table, options.threads)?;
         covariance.solve(options)?
     } else {
         solve_by_rereading(options, Rows::Table(table), columns, table.is_single())?
@@ -37,7 +36,6 @@ pub fn fit_chunks(options: &Pca, chunks: &mut dyn Chunks) -> Result<PcaModel> {
         Wide { columns: usize, single: bool },
     }
 
-    options.keep.check_range()?;
     let mut data = Data::Empty;
     read_batches(&mut Rows::Chunks(chunks), None, &mut |batch| {
         let columns = batch.columns();
@@ -51,7 +49,7 @@ pub fn fit_chunks(options: &Pca, chunks: &mut dyn Chunks) -> Result<PcaModel> {
             };
         }
         match &mut data {
-            Data::Tall(covariance) => covariance.add(batch).map(Continue),
+            Data::Tall(covariance) => covariance.add(batch, options.threads).map(Continue),
             _ => Ok(Break(())),
         }
     })?;
@@ -83,10 +81,12 @@ fn solve_by_rereading(
     columns: usize,
     single: bool,
 ) -> Result<(Frame, Eigen)> {
-    fn solve<P: Real>(source: &mut Source<'_>, frame: &Frame, keep: Keep) -> Result<Eigen> {
+    fn solve<P: Real>(source: &mut Source<'_>, frame: &Frame, options: &Pca) -> Result<Eigen> {
         match source.data {
-            Rows::Table(x) if square_pays(x.rows(), keep) => gram::solve::<P>(x, frame, keep),
-            _ => iterative::solve::<P>(source, frame, keep),
+            Rows::Table(x) if square_pays(x.rows(), options.keep) => {
+                gram::solve::<P>(x, frame, options)
+            }
+            _ => iterative::solve::<P>(source, frame, options),
         }
     }
 
@@ -95,14 +95,14 @@ fn solve_by_rereading(
     if single {
         // These solvers round in proportion to the largest eigenvalue, so `f32` will not do for
         // far smaller ones. Centring leaves the last of all at zero in any precision.
-        let eigen = solve::<f32>(&mut source, &frame, options.keep)?;
+        let eigen = solve::<f32>(&mut source, &frame, options)?;
         let mut resolved =
             eigen.values.iter().take(frame.statistics.rows - usize::from(options.centre));
         if resolved.all(|&value| value >= 1e-4 * eigen.values[0]) {
             return Ok((frame, eigen));
         }
     }
-    let eigen = solve::<f64>(&mut source, &frame, options.keep)?;
+    let eigen = solve::<f64>(&mut source, &frame, options)?;
     Ok((frame, eigen))
 }
 
