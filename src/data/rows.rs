@@ -44,7 +44,7 @@ impl<'a> Rows<'a> {
     pub fn read(&mut self, columns: usize, visit: &mut Visitor<'_>) -> Result<()> {
         let mut checked = |table: Table<'_>| {
             check_shape("columns", columns, table.columns())?;
-            visit(table)
+            visit(table.check_size()?)
         };
         match self {
             Self::Table(table) => checked(*table).map(drop),
@@ -77,7 +77,7 @@ impl<'a> Rows<'a> {
         visit: &mut Visitor<'_>,
     ) -> Result<usize> {
         let chunks = match self {
-            Self::Table(table) => return visit(*table).map(|_| table.rows()),
+            Self::Table(table) => return visit(table.check_size()?).map(|_| table.rows()),
             Self::Chunks(chunks) => chunks,
         };
         let mut rows_before = 0;
@@ -91,7 +91,7 @@ impl<'a> Rows<'a> {
         chunks.read(&mut |chunk| {
             check_shape("columns", *columns.get_or_insert(chunk.columns()), chunk.columns())?;
             check_columns(chunk.columns())?;
-            outcome = joiner.push(chunk, sizes(chunk), &mut visit);
+            outcome = joiner.push(chunk.check_size()?, sizes(chunk), &mut visit);
             Ok(*outcome.as_ref().unwrap_or(&Break(())))
         })?;
         outcome.and_then(|_| joiner.finish(&mut visit)).map(|()| rows_before)

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use ndarray::{ArcArray2, Array2, ArrayBase, ArrayRef2, ArrayView2, Axis, Ix2, NdFloat, ViewRepr};
 
+use crate::error::check_option;
 use crate::kernels::{Number, View, restore};
 use crate::{Error, Result};
 
@@ -73,6 +74,14 @@ impl<'a> Table<'a> {
 
     pub fn columns(&self) -> usize {
         with_view!(self, view => view.ncols())
+    }
+
+    /// Refuses more rows than `u32` can number. A broadcast view can have them without the memory,
+    /// and one pass over it would seem never to end.
+    pub fn check_size(self) -> Result<Self> {
+        let fits = u32::try_from(self.rows()).is_ok();
+        check_option(fits, "the number of rows in memory", self.rows() as f64, "below 2³²")?;
+        Ok(self)
     }
 
     pub fn is_single(&self) -> bool {

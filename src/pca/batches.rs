@@ -31,6 +31,12 @@ pub fn read_batches(
     rows.read_recut(columns, &mut Joiner::default(), &sizes, visit)
 }
 
+/// Only the first reading checks every cell. One that turns bad later shows in what is computed from
+/// its `batch`, which is then not `finite`.
+pub fn check_reading(batch: Table<'_>, finite: bool) -> Result<()> {
+    if finite { Ok(()) } else { Err(batch.blame("the data")) }
+}
+
 /// Data that a solver can read again and again.
 pub struct Source<'a> {
     pub data: Rows<'a>,

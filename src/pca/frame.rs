@@ -8,7 +8,7 @@ use ndarray::ArrayView2;
 
 use super::Pca;
 use super::algebra::{Real, reciprocal};
-use super::batches::Source;
+use super::batches::{Source, check_reading};
 use crate::data::Statistics;
 use crate::data::blocks::{BLOCK, Block, fill_partials, partials, store, vector, vector_starts};
 use crate::data::with_view;
@@ -151,7 +151,8 @@ impl Frame {
                     }
                     Ok(())
                 },
-            )
+            )?;
+            check_reading(batch, squares.iter().flatten().all(|sum| sum.is_finite()))
         })?;
         let squares: Vec<f64> =
             (0..columns).map(|j| squares.iter().map(|partial| partial[j]).sum()).collect();

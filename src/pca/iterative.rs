@@ -4,7 +4,7 @@
 use faer::{Mat, MatMut, MatRef};
 
 use super::algebra::{Real, add, for_bands, narrowed, product};
-use super::batches::Source;
+use super::batches::{Source, check_reading};
 use super::eigen::Eigen;
 use super::frame::{Frame, Shift};
 use super::lanczos::Lanczos;
@@ -65,7 +65,7 @@ fn leading<P: Real>(
             let codes = table_product(batch, &frame.shift, vectors.as_ref(), threads);
             let codes = narrowed::<P>(codes.as_ref());
             add_transposed_product(image.as_mut(), batch, &frame.shift, codes.as_ref(), threads);
-            Ok(())
+            check_reading(batch, codes.is_all_finite() && image.is_all_finite())
         })?;
         Ok(image)
     })?;

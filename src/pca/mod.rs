@@ -54,6 +54,8 @@ impl Pca {
     }
 
     /// Keeps the fewest components that explain this share of the variance: above 0, at most 1.
+    ///
+    /// A sum of ratios that rounds to just over 1 keeps every component that has any variance.
     pub fn keep_variance(share: f64) -> Self {
         Self::keeping(Keep::Share(share))
     }
@@ -80,10 +82,11 @@ impl Pca {
     ///
     /// # Errors
     ///
-    /// A count or share out of range, fewer than two rows, no columns, a cell that is NaN, infinite
-    /// or beyond ±1e300, a variance too large for `f64`, or a solver that does not converge.
+    /// A count or share out of range, a thread count of 0, fewer than two rows or 2³² or more, no
+    /// columns, a cell that is NaN, infinite or beyond ±1e300, a variance too large for `f64`, or a
+    /// solver that does not converge.
     pub fn fit<T: Float>(&self, x: &ArrayRef2<T>) -> Result<PcaModel> {
-        solve::fit_table(&self.checked()?, T::table(x.view()))
+        solve::fit_table(&self.checked()?, T::table(x.view()).check_size()?)
     }
 
     /// Fits to rows that need not fit in memory.
@@ -152,7 +155,8 @@ impl Keep {
                 check_option(count > 0, "the number of components", count as f64, "at least 1")
             }
             Self::Share(share) => {
-                let valid = share > 0.0 && share <= 1.0;
+                // A model's own ratios can sum to just over 1, by the rounding of `f32` products.
+                let valid = share > 0.0 && share <= 1.0 + 1e-5;
                 check_option(valid, "the share of variance", share, "above 0 and at most 1")
             }
         }

@@ -99,7 +99,8 @@ impl PcaModel {
             Wanted::Errors => ("columns", columns, 1),
         };
         check_shape(what, input_width, input.ncols())?;
-        let results = inference::run(self, wanted, T::table(input.view()), output_width)?;
+        let results =
+            inference::run(self, wanted, T::table(input.view()).check_size()?, output_width)?;
         Ok(Array2::from_shape_vec((input.nrows(), output_width), results)
             .expect("every row has its results"))
     }

@@ -81,6 +81,23 @@ fn a_bad_cell_is_named_by_its_row_in_the_whole() {
 }
 
 #[test]
+fn a_cell_that_turns_bad_in_a_later_reading_is_named() {
+    // There are two batches, and the cell is in the second.
+    let good = single(&Planted::new(900, 20_000, 3, |i| 1.0 / (1.0 + i)).x);
+    let mut bad = good.clone();
+    for (first_bad, value) in [(1, f32::NAN), (2, f32::NAN), (3, f32::NAN), (4, f32::INFINITY)] {
+        bad[[877, 123]] = value;
+        let mut readings = 0..;
+        let result = Pca::new(2).fit_chunks(|| {
+            let x = if readings.next() < Some(first_bad) { &good } else { &bad };
+            Ok::<_, Infallible>(x.axis_chunks_iter(Axis(0), 50).map(Ok))
+        });
+        let message = result.unwrap_err().to_string();
+        assert!(message.contains("in the data at row 877, column 123"), "{message}");
+    }
+}
+
+#[test]
 fn bad_sources_are_refused() {
     let pca = Pca::new(1);
     let ragged = || Ok::<_, Infallible>([Ok(gaussian(5, 3, 6)), Ok(gaussian(5, 4, 7))]);

@@ -3,7 +3,7 @@
 use layerwise::{Error, LinearAutoencoder, Pca};
 use ndarray::{Array2, array};
 
-use super::gaussian;
+use super::{gaussian, single};
 
 #[test]
 fn options_out_of_range() {
@@ -21,6 +21,43 @@ fn more_components_than_the_data_allows() {
     for k in [4, usize::MAX] {
         let result = LinearAutoencoder::new(k).fit(&gaussian(3, 5, 1));
         assert!(matches!(result, Err(Error::TooManyComponents { rows: 3, columns: 5, .. })));
+    }
+}
+
+#[test]
+fn a_share_that_rounds_to_just_over_1_keeps_everything() {
+    let mut sums_over_1 = 0;
+    for seed in 0..20 {
+        for (x, rank) in [(gaussian(30, 7, seed), 7), (gaussian(7, 30, seed), 6)] {
+            let sum = Pca::new(7).fit(&single(&x)).unwrap().explained_variance_ratio().sum();
+            sums_over_1 += usize::from(sum > 1.0);
+            let model = Pca::keep_variance(sum).fit(&single(&x)).unwrap();
+            assert_eq!(model.components().nrows(), rank);
+        }
+    }
+    assert!(sums_over_1 > 0);
+}
+
+#[test]
+#[cfg(target_pointer_width = "64")]
+fn a_view_of_too_many_rows() {
+    use layerwise::{Autoencoder, Imputer, OutlierDetector, Pretrainer, Scaling};
+
+    let row = array![[1.0_f32, 2.0]];
+    let x = row.broadcast((1 << 32, 2)).unwrap();
+    let chunks = || Ok::<_, std::convert::Infallible>([Ok(x)]);
+    let results = [
+        Pca::new(1).fit(&x).map(drop),
+        Pca::new(1).fit_chunks(chunks).map(drop),
+        Pca::new(1).fit(&gaussian(3, 2, 1)).unwrap().encode(&x).map(drop),
+        Pretrainer::new(&[2, 1]).fit(&x).map(drop),
+        Autoencoder::new(2, 1).scaling(Scaling::None).fit(&x).map(drop),
+        Autoencoder::new(2, 1).fit_chunks(chunks).map(drop),
+        OutlierDetector::new().fit(&x).map(drop),
+        Imputer::new().fit(&x).map(drop),
+    ];
+    for result in results {
+        assert!(matches!(result, Err(Error::InvalidOption { allowed: "below 2³²", .. })));
     }
 }
 
