@@ -20,13 +20,19 @@ fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
         if !old.is_file() {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file"));
         }
+        #[cfg(unix)]
+        {
+            use std::os::unix::fs::{MetadataExt, fchown};
+            // Only root may give a file away, but anyone may choose among their own groups.
+            let _ = fchown(&draft, None, Some(old.gid()));
+            let _ = fchown(&draft, Some(old.uid()), None);
+        }
         draft.as_file().set_permissions(old.permissions())?;
     }
     draft.write_all(bytes)?;
     draft.as_file().sync_all()?;
     draft.persist(&path)?;
-    // The new name is part of the folder, which only Unix can sync.
-    #[cfg(unix)]
-    File::open(folder)?.sync_all()?;
+    // The new name is part of the folder. Not every folder can be synced, and the file is in place.
+    let _ = File::open(folder).and_then(|folder| folder.sync_all());
     Ok(())
 }

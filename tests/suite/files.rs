@@ -103,6 +103,50 @@ fn a_new_file_has_ordinary_permissions_and_an_old_one_keeps_its_own() {
     assert_eq!(mode(&path), 0o640);
 }
 
+#[cfg(target_os = "linux")]
+mod as_other_users {
+    #![allow(unsafe_code, reason = "the standard library cannot change users")]
+
+    use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+
+    use super::*;
+
+    const OTHER: u32 = 54_321;
+
+    #[test]
+    fn root_leaves_a_file_with_its_owner() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("model");
+        fs::write(&path, "old").unwrap();
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).unwrap();
+        if chown(&path, Some(OTHER), Some(OTHER + 1)).is_err() {
+            return eprintln!("skipped: only root can give a file away");
+        }
+        stack().save(&path).unwrap();
+        let new = fs::metadata(&path).unwrap();
+        assert_eq!((new.uid(), new.gid(), new.mode() & 0o777), (OTHER, OTHER + 1, 0o600));
+    }
+
+    #[test]
+    fn a_folder_that_cannot_be_opened_to_sync_still_takes_the_file() {
+        let (folder, stack) = (tempfile::tempdir().unwrap(), stack());
+        let path = folder.path().join("model");
+        fs::write(&path, "old").unwrap();
+        let set_mode = |mode| fs::set_permissions(&folder, fs::Permissions::from_mode(mode));
+        set_mode(0o333).unwrap();
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                // SAFETY: this only makes the thread an ordinary user of files, if it was root.
+                unsafe { libc::setfsuid(OTHER) };
+                assert!(File::open(&folder).is_err());
+                stack.save(&path).unwrap();
+            });
+        });
+        set_mode(0o700).unwrap();
+        assert_eq!(Stack::load(&path).unwrap(), stack);
+    }
+}
+
 #[test]
 fn errors_name_the_path_and_the_cause() {
     let folder = tempfile::tempdir().unwrap();
