@@ -1,5 +1,6 @@
 //! Applying a model, in `f64`.
 
+use std::cell::RefCell;
 use std::fmt;
 use std::sync::OnceLock;
 
@@ -34,24 +35,39 @@ pub fn run<T: Float>(
 ) -> Result<Vec<T>> {
     let job = Job::new(model, wanted);
     let rows = ((1 << 15) / model.mean.len()).max(1).next_multiple_of(8 * TILE_ROWS);
-    let blocks = Blocks { len: rows * width, fewest: 2, threads: usize::MAX };
+    let blocks = Blocks { len: rows * width, fewest: 2, threads: model.runtime.threads.unwrap_or(usize::MAX) };
     memory::fill(input.rows() * width, blocks, |number, result| {
         job.run(input, number * rows, T::cells(result), width)
     })
 }
 
-/// A model's encoder and decoder with its scales folded in, each made when it is first needed.
-#[derive(Clone, Default)]
-pub struct Prepared([OnceLock<Weights>; 2]);
+/// The results for a table of one row, in the caller's buffer. The shapes must fit the model.
+pub fn run_row(model: &PcaModel, wanted: Wanted, row: Table<'_>, out: Cells<'_>, width: usize) -> Result<()> {
+    Job::new(model, wanted).run(row, 0, out, width)
+}
 
-/// They follow from the rest of the model.
-impl PartialEq for Prepared {
+thread_local! {
+    /// Centred rows, their codes, and those decoded.
+    static TILES: RefCell<[Tile; 3]> = const { RefCell::new([const { Tile::empty() }; 3]) };
+}
+
+/// What a model holds only to run with.
+#[derive(Clone, Default)]
+pub struct Runtime {
+    /// The weights with the scales folded in, each made when it is first needed.
+    encoder: OnceLock<Weights>,
+    decoder: OnceLock<Weights>,
+    pub threads: Option<usize>,
+}
+
+/// None of it changes a result.
+impl PartialEq for Runtime {
     fn eq(&self, _: &Self) -> bool {
         true
     }
 }
 
-impl fmt::Debug for Prepared {
+impl fmt::Debug for Runtime {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("..")
     }
@@ -77,8 +93,8 @@ impl<'a> Job<'a> {
             wanted,
             mean: model.mean.as_slice().expect("the mean is contiguous"),
             components,
-            encoder: (wanted != Wanted::Decoded).then(|| model.prepared.0[0].get_or_init(encoder)),
-            decoder: (wanted != Wanted::Codes).then(|| model.prepared.0[1].get_or_init(decoder)),
+            encoder: (wanted != Wanted::Decoded).then(|| model.runtime.encoder.get_or_init(encoder)),
+            decoder: (wanted != Wanted::Codes).then(|| model.runtime.decoder.get_or_init(decoder)),
         }
     }
 
@@ -109,7 +125,10 @@ impl<'a> Job<'a> {
     ) -> Result<()> {
         let block =
             Block::new(input, first_row..first_row + result.len() / width, 0..input.ncols());
-        let failure = dispatch!(level(), simd => self.run_block(simd, &block, result, width));
+        let failure = TILES.with_borrow_mut(|tiles| match block.dim() {
+            (1, _) => dispatch!(level(), simd => self.run_block::<_, T, 1>(simd, &block, tiles, result, width)),
+            _ => dispatch!(level(), simd => self.run_block::<_, T, TILE_ROWS>(simd, &block, tiles, result, width)),
+        });
         let Some(row) = failure.map(|row| first_row + row) else { return Ok(()) };
         let what = if self.wanted == Wanted::Decoded { "the codes" } else { "the data" };
         Err(T::table(input).select_rows(row..row + 1).blame(what).after_rows(row))
@@ -117,30 +136,31 @@ impl<'a> Job<'a> {
 
     /// Returns the first row whose result is not finite. Any bad cell makes it so.
     #[inline(always)]
-    fn run_block<S: Simd, T: Float>(
+    fn run_block<S: Simd, T: Float, const ROWS: usize>(
         &self,
         simd: S,
         block: &Block<'_, T>,
+        [centred, codes, decoded]: &mut [Tile; 3],
         result: &mut [T],
         width: usize,
     ) -> Option<usize> {
-        let mut centred = Tile::new(self.mean.len());
-        let mut codes = Tile::new(self.components);
-        let mut decoded = Tile::new(self.mean.len());
+        centred.reset(ROWS, self.mean.len());
+        codes.reset(ROWS, self.components);
+        decoded.reset(ROWS, self.mean.len());
 
-        for (tile, result) in result.chunks_mut(TILE_ROWS * width).enumerate() {
+        for (tile, result) in result.chunks_mut(ROWS * width).enumerate() {
             for row in 0..result.len() / width {
-                let cells = block.row(tile * TILE_ROWS + row);
+                let cells = block.row(tile * ROWS + row);
                 match self.encoder {
                     Some(_) => combine(centred.row_mut(row), cells, self.mean, |x, mean| x - mean),
                     None => convert(codes.row_mut(row), cells),
                 }
             }
             if let Some(encoder) = &self.encoder {
-                encoder.multiply(simd, &centred, &mut codes);
+                encoder.multiply::<S, ROWS>(simd, centred, codes);
             }
             if let Some(decoder) = &self.decoder {
-                decoder.multiply(simd, &codes, &mut decoded);
+                decoder.multiply::<S, ROWS>(simd, codes, decoded);
             }
             for (row, result) in result.chunks_mut(width).enumerate() {
                 let (centred, decoded) = (centred.row(row), decoded.row(row));

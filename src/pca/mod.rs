@@ -78,7 +78,14 @@ impl Pca {
         Self { standardize, ..self }
     }
 
-    /// Fits to `x`, rows × columns, on the current rayon pool.
+    /// The most threads to fit on, the calling one included: at least 1. The default and the limit
+    /// is the size of the current rayon pool. The model does not depend on it, and has
+    /// [a limit of its own](PcaModel::with_threads).
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads, ..self }
+    }
+
+    /// Fits to `x`, rows × columns.
     ///
     /// # Errors
     ///
@@ -104,6 +111,7 @@ impl Pca {
     /// The options to fit with, limited to the threads that there are.
     fn checked(&self) -> Result<Self> {
         self.keep.check_range()?;
+        check_option(self.threads > 0, "the thread count", 0.0, "at least 1")?;
         Ok(Self { threads: threads::available(self.threads), ..*self })
     }
 }
@@ -120,6 +128,11 @@ impl LinearAutoencoder {
     /// Has this many hidden units: at least 1, and at most the data's rows or columns.
     pub fn new(components: usize) -> Self {
         Self(Pca { centre: false, ..Pca::new(components) })
+    }
+
+    /// The most threads to fit on, as in [`Pca::threads`].
+    pub fn threads(self, threads: usize) -> Self {
+        Self(self.0.threads(threads))
     }
 
     /// Fits to `x`, rows × columns.

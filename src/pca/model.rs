@@ -4,7 +4,8 @@ use std::fmt;
 
 use ndarray::{Array1, Array2, ArrayRef2, ArrayView1, ArrayView2, Axis};
 
-use super::inference::{self, Prepared, Wanted};
+use super::inference::{self, Runtime, Wanted};
+use crate::data::Table;
 use crate::error::check_shape;
 use crate::{Float, Result};
 
@@ -12,7 +13,8 @@ use crate::{Float, Result};
 /// [`LinearAutoencoder`](crate::LinearAutoencoder).
 ///
 /// A row's result has the same bits whether it comes alone or in a batch. Every method that takes
-/// data refuses the wrong number of columns, NaN, infinity, and a result too large for `T`.
+/// data refuses the wrong number of columns, a buffer of the wrong length, NaN, infinity, and a
+/// result too large for `T`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PcaModel {
     // code = ((x − mean) / scale) · componentsᵀ / code_scale
@@ -28,10 +30,24 @@ pub struct PcaModel {
     pub(crate) centred: bool,
     pub(crate) standardized: bool,
     pub(crate) whitened: bool,
-    pub(crate) prepared: Prepared,
+    pub(crate) runtime: Runtime,
 }
 
 impl PcaModel {
+    /// Limits the threads that a batch is shared between, the calling one included; 0 counts as 1.
+    /// The default and the limit is the size of the current rayon pool. Results do not depend on it,
+    /// so it is neither saved nor compared.
+    #[must_use]
+    pub fn with_threads(mut self, threads: usize) -> Self {
+        self.runtime.threads = Some(threads);
+        self
+    }
+
+    /// The number of columns, d.
+    pub fn inputs(&self) -> usize {
+        self.mean.len()
+    }
+
     /// The components, k × d: orthonormal rows by falling variance, each with its largest loading
     /// positive.
     pub fn components(&self) -> ArrayView2<'_, f64> {
@@ -90,7 +106,44 @@ impl PcaModel {
         self.apply(x, Wanted::ColumnErrors)
     }
 
+    /// Writes the k codes of one `row` of d into `code`, [without allocating](crate#one-row-at-a-time).
+    pub fn encode_row<T: Float>(&self, row: &[T], code: &mut [T]) -> Result<()> {
+        self.apply_to_row(row, code, Wanted::Codes)
+    }
+
+    /// Expands one `code` of k into the d cells of `out`, [without allocating](crate#one-row-at-a-time).
+    pub fn decode_row<T: Float>(&self, code: &[T], out: &mut [T]) -> Result<()> {
+        self.apply_to_row(code, out, Wanted::Decoded)
+    }
+
+    /// Writes the reconstruction of one `row` of d into the d cells of `out`,
+    /// [without allocating](crate#one-row-at-a-time).
+    pub fn reconstruct_row<T: Float>(&self, row: &[T], out: &mut [T]) -> Result<()> {
+        self.apply_to_row(row, out, Wanted::Reconstruction)
+    }
+
+    /// The squared distance of one `row` of d from its reconstruction,
+    /// [without allocating](crate#one-row-at-a-time).
+    pub fn error_row<T: Float>(&self, row: &[T]) -> Result<T> {
+        let mut error = [T::zero()];
+        self.apply_to_row(row, &mut error, Wanted::Errors).map(|()| error[0])
+    }
+
     fn apply<T: Float>(&self, input: &ArrayRef2<T>, wanted: Wanted) -> Result<Array2<T>> {
+        let width = self.result_width(input.ncols(), wanted)?;
+        let results = inference::run(self, wanted, Table::of(input).check_size()?, width)?;
+        Ok(Array2::from_shape_vec((input.nrows(), width), results).expect("every row has its results"))
+    }
+
+    fn apply_to_row<T: Float>(&self, row: &[T], out: &mut [T], wanted: Wanted) -> Result<()> {
+        let width = self.result_width(row.len(), wanted)?;
+        check_shape("places in the output buffer", width, out.len())?;
+        let row = T::table(ArrayView1::from(row).insert_axis(Axis(0)));
+        inference::run_row(self, wanted, row, T::cells(out), width)
+    }
+
+    /// The results in a row, if the input's width, `found`, is right.
+    fn result_width(&self, found: usize, wanted: Wanted) -> Result<usize> {
         let (components, columns) = self.components.dim();
         let (what, input_width, output_width) = match wanted {
             Wanted::Codes => ("columns", columns, components),
@@ -98,11 +151,7 @@ impl PcaModel {
             Wanted::Reconstruction | Wanted::ColumnErrors => ("columns", columns, columns),
             Wanted::Errors => ("columns", columns, 1),
         };
-        check_shape(what, input_width, input.ncols())?;
-        let results =
-            inference::run(self, wanted, T::table(input.view()).check_size()?, output_width)?;
-        Ok(Array2::from_shape_vec((input.nrows(), output_width), results)
-            .expect("every row has its results"))
+        check_shape(what, input_width, found).map(|()| output_width)
     }
 }
 

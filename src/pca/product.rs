@@ -11,16 +11,22 @@ use crate::data::blocks::LANES;
 /// The sums that a product holds in registers: a vector for each of this many rows.
 pub const TILE_ROWS: usize = 6;
 
-/// [`TILE_ROWS`] rows, each padded with zeros to whole vectors.
+/// A few rows, each padded with zeros to whole vectors.
 pub struct Tile {
     cells: Vec<f64>,
     width: usize,
 }
 
 impl Tile {
-    pub fn new(width: usize) -> Self {
-        let width = width.next_multiple_of(LANES);
-        Self { cells: vec![0.0; TILE_ROWS * width], width }
+    pub const fn empty() -> Self {
+        Self { cells: Vec::new(), width: 0 }
+    }
+
+    /// Becomes zeros of this shape, and allocates only to grow.
+    pub fn reset(&mut self, rows: usize, width: usize) {
+        self.width = width.next_multiple_of(LANES);
+        self.cells.clear();
+        self.cells.resize(rows * self.width, 0.0);
     }
 
     #[inline(always)]
@@ -53,14 +59,15 @@ impl Weights {
         Self { panels, inputs }
     }
 
+    /// Multiplies the first `ROWS` rows. No row's sums depend on how many that is.
     #[inline(always)]
-    pub fn multiply<S: Simd>(&self, simd: S, input: &Tile, output: &mut Tile) {
+    pub fn multiply<S: Simd, const ROWS: usize>(&self, simd: S, input: &Tile, output: &mut Tile) {
         for (index, panel) in self.panels.chunks_exact(self.inputs).enumerate() {
-            let rows: [&[f64]; TILE_ROWS] = std::array::from_fn(|r| &input.row(r)[..panel.len()]);
-            let mut sums = [f64x8::splat(simd, 0.0); TILE_ROWS];
+            let rows: [&[f64]; ROWS] = std::array::from_fn(|r| &input.row(r)[..panel.len()]);
+            let mut sums = [f64x8::splat(simd, 0.0); ROWS];
             for (i, weights) in panel.iter().enumerate() {
                 let weights = f64x8::from_slice(simd, weights);
-                for row in 0..TILE_ROWS {
+                for row in 0..ROWS {
                     sums[row] = f64x8::splat(simd, rows[row][i]).mul_add(weights, sums[row]);
                 }
             }

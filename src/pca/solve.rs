@@ -136,7 +136,7 @@ fn model(options: &Pca, frame: Frame, eigen: Eigen) -> Result<PcaModel> {
         centred: options.centre,
         standardized: options.standardize,
         whitened: options.whiten,
-        prepared: Default::default(),
+        runtime: Default::default(),
     })
 }
 

@@ -6,6 +6,7 @@ mod known_answers;
 mod properties;
 mod refusals;
 mod solvers;
+mod threads;
 
 use std::convert::Infallible;
 

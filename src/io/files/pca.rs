@@ -70,7 +70,7 @@ impl Stored for PcaModel {
             centred,
             standardized,
             whitened,
-            prepared: Default::default(),
+            runtime: Default::default(),
         })
     }
 }

@@ -96,6 +96,31 @@ fn a_row_alone_has_the_bits_it_has_in_a_batch() {
 }
 
 #[test]
+fn row_methods_give_a_batch_s_bits_without_allocating() -> layerwise::Result<()> {
+    // The narrower model follows the wider one in the thread's work space.
+    for (columns, k) in [(301, 11), (5, 2)] {
+        let x = single(&gaussian(40, columns, 5));
+        let model = Pca::new(k).standardize(true).whiten(true).fit(&x)?;
+        assert_eq!(model.inputs(), columns);
+        let (row, mut code) = (x.row(7).to_vec(), vec![0.0; k]);
+        let (mut decoded, mut rebuilt) = (row.clone(), row.clone());
+        let mut all = || {
+            model.encode_row(&row, &mut code)?;
+            model.decode_row(&code, &mut decoded)?;
+            model.reconstruct_row(&row, &mut rebuilt)?;
+            model.error_row(&row)
+        };
+        let error = all()?;
+        assert_eq!(crate::memory::peak(|| all().unwrap()), 0);
+        assert_eq!(error, model.errors(&x)?[7]);
+        assert_eq!(code, model.encode(&x)?.row(7).to_vec());
+        assert_eq!(decoded, model.decode(&model.encode(&x)?)?.row(7).to_vec());
+        assert_eq!(rebuilt, model.reconstruct(&x)?.row(7).to_vec());
+    }
+    Ok(())
+}
+
+#[test]
 fn no_rows_give_an_empty_result() {
     let model = Pca::new(2).fit(&gaussian(9, 4, 3)).unwrap();
     let none = Array2::<f32>::zeros((0, 4));

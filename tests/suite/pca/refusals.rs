@@ -9,9 +9,11 @@ use super::{gaussian, single};
 fn options_out_of_range() {
     let x = gaussian(5, 3, 1);
     let shares = [0.0, -0.5, 1.01, f64::NAN].map(Pca::keep_variance);
-    for pca in shares.into_iter().chain([Pca::new(0)]) {
+    for pca in shares.into_iter().chain([Pca::new(0), Pca::new(1).threads(0)]) {
         assert!(matches!(pca.fit(&x), Err(Error::InvalidOption { .. })), "{pca:?}");
     }
+    let linear = LinearAutoencoder::new(1).threads(0).fit_chunks(super::in_chunks(&x, 2));
+    assert!(matches!(linear, Err(Error::InvalidOption { name: "the thread count", .. })));
 }
 
 #[test]
@@ -104,6 +106,8 @@ fn the_first_bad_cell_is_named_when_applying() {
     }
     let infinite = model.decode(&array![[0.0, f32::INFINITY]]);
     assert!(matches!(infinite, Err(Error::Infinite { what: "the codes", row: 0, column: 1 })));
+    let alone = model.error_row(&[0.0, 0.0, f64::NAN, 0.0]);
+    assert!(matches!(alone, Err(Error::NotANumber { row: 0, column: 2, .. })));
     let overflowing = model.errors(&array![[0.0, 0.0, 1e30f32, 0.0]]);
     assert!(matches!(overflowing, Err(Error::TooLarge { row: 0, column: 2, .. })));
 }
@@ -114,4 +118,7 @@ fn the_wrong_number_of_columns() {
     let x = gaussian(1, 3, 5);
     assert!(matches!(model.encode(&x), Err(Error::Shape { expected: 4, found: 3, .. })));
     assert!(matches!(model.decode(&x), Err(Error::Shape { expected: 2, found: 3, .. })));
+    assert!(matches!(model.error_row(&[0.0; 3]), Err(Error::Shape { expected: 4, found: 3, .. })));
+    let long = model.encode_row(&[0.0; 4], &mut [0.0; 3]);
+    assert!(matches!(long, Err(Error::Shape { expected: 2, found: 3, .. })));
 }
