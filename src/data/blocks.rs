@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
+use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
-use fearless_simd::{dispatch, f64x8};
 use ndarray::{Array2, ArrayView2, Axis, CowArray, Ix2, s};
 
 use super::Table;
-use crate::kernels::{level, threads};
+use crate::kernels::{copy_rows, runs, threads};
 use crate::{Float, Result};
 
 /// The most terms that one product sums, which bounds its rounding in `f32`.
@@ -59,18 +59,13 @@ pub struct Block<'a, T>(CowArray<'a, T, Ix2>);
 
 impl<'a, T: Float> Block<'a, T> {
     pub fn new(x: ArrayView2<'a, T>, rows: Range<usize>, columns: Range<usize>) -> Self {
-        // Few enough columns at a time that their cache lines last from one row to the next.
-        const STRIP: usize = 8;
-
         let block = x.slice_move(s![rows, columns]);
         if block.ncols() == 1 || block.stride_of(Axis(1)) == 1 {
             return Self(block.into());
         }
-        let mut copy = Array2::zeros(block.dim());
-        let strips = block.axis_chunks_iter(Axis(1), STRIP);
-        for (mut to, from) in copy.axis_chunks_iter_mut(Axis(1), STRIP).zip(strips) {
-            to.assign(&from);
-        }
+        let (mut copy, rows) =
+            (Array2::zeros(block.dim()), Vec::from_iter(0..block.nrows() as u32));
+        copy_rows(copy.as_slice_mut().expect("it is new"), block, &rows);
         Self(copy.into())
     }
 
@@ -94,12 +89,10 @@ impl<'a, T: Float> Block<'a, T> {
     }
 }
 
-/// Where the vectors that cover a row start. The last overlaps the one before it, which is quicker
-/// than a scalar tail.
+/// Where the vectors that cover a row start. Overlapping is quicker than a scalar tail.
 #[inline(always)]
 pub fn vector_starts(columns: usize) -> impl Iterator<Item = usize> {
-    (0..columns.div_ceil(LANES))
-        .map(move |index| (index * LANES).min(columns.saturating_sub(LANES)))
+    runs::<LANES>(columns.max(LANES))
 }
 
 /// The cells from `start` on as a vector, padded with zeros if the row is shorter than one.
@@ -131,10 +124,4 @@ pub fn store<S: Simd, T: Float>(vector: f64x8<S>, row: &mut [T], start: usize) {
             *cell = T::narrow(lane);
         }
     }
-}
-
-/// Runs plain loops with the widest vectors that the processor has. `work` must be inlined.
-#[inline(always)]
-pub fn vectorized<R>(work: impl FnOnce() -> R) -> R {
-    dispatch!(level(), _simd => work())
 }

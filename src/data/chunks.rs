@@ -31,14 +31,10 @@ where
 {
     fn read(&mut self, visit: &mut Visitor<'_>) -> Result<()> {
         let failed = |error: E| Error::Source(error.into());
-        let mut rows_before = 0;
         for chunk in self().map_err(failed)? {
-            let chunk = chunk.map_err(failed)?;
-            let flow = visit(T::table(chunk.view())).map_err(|e| e.after_rows(rows_before))?;
-            if flow.is_break() {
+            if visit(T::table(chunk.map_err(failed)?.view()))?.is_break() {
                 break;
             }
-            rows_before += chunk.nrows();
         }
         Ok(())
     }

@@ -30,26 +30,16 @@ impl<'a> Rows<'a> {
     /// Refuses a cell outside `low..=high`, give or take the rounding of `f32`.
     pub fn check_bounds(&mut self, columns: usize, low: f64, high: f64) -> Result<()> {
         let slack = 1e-6 * (high - low);
-        self.read(columns, &mut |chunk| match chunk
-            .find(|_, _, cell| cell < low - slack || cell > high + slack)
-        {
-            Some((row, column)) => {
-                Err(Error::OutOfBounds { value: chunk.get(row, column), row, column, low, high })
-            }
-            None => Ok(Continue(())),
+        self.read(columns, &mut |x| {
+            let outside = x.find(|_, _, cell| cell < low - slack || cell > high + slack);
+            let Some((row, column)) = outside else { return Ok(Continue(())) };
+            Err(Error::OutOfBounds { value: x.get(row, column), row, column, low, high })
         })
     }
 
     /// Visits all rows in their own pieces, each of which must have `columns` columns.
     pub fn read(&mut self, columns: usize, visit: &mut Visitor<'_>) -> Result<()> {
-        let mut checked = |table: Table<'_>| {
-            check_shape("columns", columns, table.columns())?;
-            visit(table.check_size()?)
-        };
-        match self {
-            Self::Table(table) => checked(*table).map(drop),
-            Self::Chunks(chunks) => chunks.read(&mut checked),
-        }
+        self.read_recut(Some(columns), &mut Joiner::default(), &|_| 1..=usize::MAX, visit).map(drop)
     }
 
     /// Visits all rows in windows that are worth shuffling, however the source cuts them.
@@ -76,8 +66,12 @@ impl<'a> Rows<'a> {
         sizes: &dyn Fn(Table<'_>) -> RangeInclusive<usize>,
         visit: &mut Visitor<'_>,
     ) -> Result<usize> {
+        let mut check = |chunk: Table<'_>| {
+            check_shape("columns", *columns.get_or_insert(chunk.columns()), chunk.columns())?;
+            chunk.check_size().and(check_columns(chunk.columns()))
+        };
         let chunks = match self {
-            Self::Table(table) => return visit(table.check_size()?).map(|_| table.rows()),
+            Self::Table(x) => return check(*x).and_then(|()| visit(*x)).map(|_| x.rows()),
             Self::Chunks(chunks) => chunks,
         };
         let mut rows_before = 0;
@@ -86,12 +80,10 @@ impl<'a> Rows<'a> {
             rows_before += piece.rows();
             flow
         };
-        // An error is kept from `chunks`, which would add the rows before the chunk to it.
+        // An error is kept from `chunks`, which may renumber those of a source of its own.
         let mut outcome = Ok(Continue(()));
         chunks.read(&mut |chunk| {
-            check_shape("columns", *columns.get_or_insert(chunk.columns()), chunk.columns())?;
-            check_columns(chunk.columns())?;
-            outcome = joiner.push(chunk.check_size()?, sizes(chunk), &mut visit);
+            outcome = check(chunk).and_then(|()| joiner.push(chunk, sizes(chunk), &mut visit));
             Ok(*outcome.as_ref().unwrap_or(&Break(())))
         })?;
         outcome.and_then(|_| joiner.finish(&mut visit)).map(|()| rows_before)

@@ -34,7 +34,7 @@ pub(crate) use number::Number;
 pub(crate) use operand::{Left, Right};
 pub(crate) use prefetch::Prefetcher;
 pub(crate) use product::{Merge, multiply};
-pub(crate) use runs::copy_rows;
+pub(crate) use runs::{copy_rows, runs};
 pub use simd::instruction_set;
 pub(crate) use simd::level;
 pub(crate) use transpose::transpose;

@@ -23,7 +23,7 @@ pub(super) fn groups(rows: usize, size: usize) -> impl Iterator<Item = Range<usi
 
 /// Where the runs of `N` adjacent columns start. The last overlaps the one before.
 #[inline(always)]
-pub(super) fn runs<const N: usize>(width: usize) -> impl Iterator<Item = usize> {
+pub(crate) fn runs<const N: usize>(width: usize) -> impl Iterator<Item = usize> {
     assert!(width >= N);
     (0..width.div_ceil(N)).map(move |index| (index * N).min(width - N))
 }

@@ -7,7 +7,7 @@ use faer::linalg::matmul::{matmul, triangular};
 use faer::prelude::{Reborrow, ReborrowMut};
 use faer::traits::RealField;
 use faer::{Accum, Mat, MatMut, MatRef, Par};
-use rand::Rng;
+use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use triangular::BlockStructure::{Rectangular, TriangularLower};
 
@@ -137,68 +137,67 @@ impl<P: Real> Workspaces<P> {
     }
 }
 
-/// Makes the columns of `block` orthonormal, and orthogonal to the orthonormal `basis`.
-///
-/// A column that depends on the earlier ones gives way to a random direction. There must be no
-/// more columns in all than rows.
-pub fn orthonormalize(
-    basis: MatRef<'_, f64>,
-    mut block: MatMut<'_, f64>,
-    rng: &mut Xoshiro256PlusPlus,
+/// Block Gram–Schmidt with reorthogonalisation, by halves.
+pub struct GramSchmidt {
+    rng: Xoshiro256PlusPlus,
     threads: usize,
-) -> Result<()> {
-    for column in block.rb_mut().col_iter_mut() {
-        normalize(column.as_mat_mut(), f64::MIN_POSITIVE, rng);
-    }
-    gram_schmidt(basis, block, f64::EPSILON, rng, threads).map(drop)
 }
 
-/// Block Gram–Schmidt with reorthogonalisation, by halves. Returns the shortest length that a
-/// column was left with, and takes one that is at first left `negligible` to be dependent.
-fn gram_schmidt(
-    basis: MatRef<'_, f64>,
-    mut block: MatMut<'_, f64>,
-    mut negligible: f64,
-    rng: &mut Xoshiro256PlusPlus,
-    threads: usize,
-) -> Result<f64> {
-    // Two nearly always do, and a random direction takes two more.
-    const MOST_SWEEPS: usize = 8;
+impl GramSchmidt {
+    pub fn new(threads: usize) -> Self {
+        Self { rng: Xoshiro256PlusPlus::seed_from_u64(0), threads }
+    }
 
-    let (rows, columns) = block.shape();
-    let mut shortest = f64::INFINITY;
-    for _ in 0..MOST_SWEEPS {
-        project_out(basis, block.rb_mut(), threads);
-        let length = if columns == 1 {
-            normalize(block.rb_mut(), negligible, rng)
-        } else {
-            // The left half is finished first, since only an orthonormal basis can be projected out.
-            let (mut left, right) = block.rb_mut().split_at_col_mut(columns / 2);
-            let length = gram_schmidt(basis.get(.., ..0), left.rb_mut(), negligible, rng, threads)?;
-            length.min(gram_schmidt(left.rb(), right, negligible, rng, threads)?)
-        };
-        shortest = shortest.min(length);
-        // A projection is exact to rounding only if it takes little away.
-        if length > 0.7 || basis.ncols() == 0 {
-            return Ok(shortest);
+    /// Makes the columns of `block` orthonormal, and orthogonal to the orthonormal `basis`. One that
+    /// depends on the others gives way to a random direction. Columns must not outnumber rows.
+    pub fn run(&mut self, basis: MatRef<'_, f64>, mut block: MatMut<'_, f64>) -> Result<()> {
+        for column in block.rb_mut().col_iter_mut() {
+            self.normalize(column.as_mat_mut(), f64::MIN_POSITIVE);
         }
-        // A column that vanishes twice was only rounding. With repeated cells, that can lie along
-        // the basis itself, where no number of sweeps would leave anything else.
-        negligible = 1e-6;
+        self.sweep(basis, block, f64::EPSILON).map(drop)
     }
-    Err(Error::NoConvergence { components: basis.ncols() + columns, dimensions: rows })
-}
 
-/// Gives a column length 1, in a random direction if it is `negligible`. Returns its old length.
-fn normalize(mut column: MatMut<'_, f64>, negligible: f64, rng: &mut Xoshiro256PlusPlus) -> f64 {
-    let length = column.norm_l2();
-    if length < negligible {
-        column.rb_mut().col_mut(0).iter_mut().for_each(|cell| *cell = rng.random_range(-1.0..1.0));
-        normalize(column, negligible, rng);
-    } else {
-        column *= length.recip();
+    /// Returns the shortest length that a column was left with. Below `noise`, it was dependent.
+    fn sweep(&mut self, basis: MatRef<f64>, mut block: MatMut<f64>, mut noise: f64) -> Result<f64> {
+        // Two nearly always do, and a random direction takes two more.
+        const MOST_SWEEPS: usize = 8;
+
+        let (rows, columns) = block.shape();
+        let mut shortest = f64::INFINITY;
+        for _ in 0..MOST_SWEEPS {
+            project_out(basis, block.rb_mut(), self.threads);
+            let length = if columns == 1 {
+                self.normalize(block.rb_mut(), noise)
+            } else {
+                // The left half is finished first, since only an orthonormal basis can be projected out.
+                let (mut left, right) = block.rb_mut().split_at_col_mut(columns / 2);
+                let length = self.sweep(basis.get(.., ..0), left.rb_mut(), noise)?;
+                length.min(self.sweep(left.rb(), right, noise)?)
+            };
+            shortest = shortest.min(length);
+            // A projection is exact to rounding only if it takes little away.
+            if length > 0.7 || basis.ncols() == 0 {
+                return Ok(shortest);
+            }
+            // A column that vanishes twice was only rounding. With repeated cells, that can lie along
+            // the basis itself, where no number of sweeps would leave anything else.
+            noise = 1e-6;
+        }
+        Err(Error::NoConvergence { components: basis.ncols() + columns, dimensions: rows })
     }
-    length
+
+    /// Gives a column length 1, in a random direction if it is below `noise`. Returns its old length.
+    fn normalize(&mut self, mut column: MatMut<'_, f64>, noise: f64) -> f64 {
+        let length = column.norm_l2();
+        if length < noise {
+            let cells = column.rb_mut().col_mut(0).iter_mut();
+            cells.for_each(|cell| *cell = self.rng.random_range(-1.0..1.0));
+            self.normalize(column, noise);
+        } else {
+            column *= length.recip();
+        }
+        length
+    }
 }
 
 /// Removes from `block` its parts along the orthonormal `basis`, and returns their sizes.

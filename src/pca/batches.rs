@@ -3,7 +3,7 @@
 use std::ops::ControlFlow::Continue;
 
 use crate::Result;
-use crate::data::{Joiner, Rows, Table, Visitor};
+use crate::data::{Joiner, Rows, Statistics, Table, Visitor};
 use crate::error::check_shape;
 
 /// The widest chunks whose covariance is formed. Its size also bounds the rows that are held.
@@ -37,19 +37,12 @@ pub fn check_reading(batch: Table<'_>, finite: bool) -> Result<()> {
     if finite { Ok(()) } else { Err(batch.blame("the data")) }
 }
 
-/// Data that a solver can read again and again.
-pub struct Source<'a> {
-    pub data: Rows<'a>,
-    pub columns: usize,
-    /// Known after the first reading.
-    pub rows: Option<usize>,
-}
-
-impl Source<'_> {
-    /// Visits every row once, and refuses a reading whose shape has changed.
-    pub fn read(&mut self, visit: &mut dyn FnMut(Table<'_>) -> Result<()>) -> Result<()> {
-        let visit = &mut |batch: Table<'_>| visit(batch).map(Continue);
-        let found = read_batches(&mut self.data, Some(self.columns), visit)?;
-        check_shape("rows on reading again", *self.rows.get_or_insert(found), found)
-    }
+/// Visits every row once more, and refuses a shape other than that of the `first` reading.
+pub fn read_again(
+    data: &mut Rows<'_>,
+    first: &Statistics,
+    visit: &mut dyn FnMut(Table<'_>) -> Result<()>,
+) -> Result<()> {
+    let rows = read_batches(data, Some(first.origin.len()), &mut |x| visit(x).map(Continue))?;
+    check_shape("rows on reading again", first.rows, rows)
 }

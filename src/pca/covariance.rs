@@ -1,6 +1,7 @@
 //! The solver for tall data: eigenvectors of the columns × columns covariance, from one pass.
 
 use faer::Mat;
+use fearless_simd::dispatch;
 use ndarray::ArrayView2;
 
 use super::Pca;
@@ -8,9 +9,9 @@ use super::algebra::{Real, Workspace, Workspaces, reciprocal, write_lower_square
 use super::eigen::{Eigen, dense_eigen};
 use super::frame::{Frame, Shift};
 use crate::Result;
-use crate::data::Statistics;
-use crate::data::Table;
-use crate::data::blocks::{BLOCK, Block, fill_partials, partials, vectorized};
+use crate::data::blocks::{BLOCK, Block, fill_partials, partials};
+use crate::data::{Statistics, Table};
+use crate::kernels::level;
 
 /// A covariance matrix in the making.
 pub struct Covariance {
@@ -68,7 +69,7 @@ impl Covariance {
             }
         }
 
-        let mut eigen = dense_eigen(lower, options, self.rounding)?;
+        let mut eigen = dense_eigen(lower, options.keep, self.rounding, frame.threads)?;
         // Products round in proportion to their own two columns. So a component that lies among
         // small columns is known well, even beside huge ones.
         let noise = 8.0 * (columns.len() as f64).sqrt() * self.rounding;
@@ -133,20 +134,17 @@ impl Scatter {
             gap[j] = gap[j] * factor * weight;
         }
 
-        vectorized(
-            #[inline(always)]
-            || {
-                for j in self.statistics.columns() {
-                    let (our_j, their_j, gap_j) = (ours[j], theirs[j], gap[j]);
-                    let sums = self.lower.col_as_slice_mut(j)[j..].iter_mut();
-                    let cells = sums.zip(&products.col_as_slice(j)[j..]);
-                    let factors = ours[j..].iter().zip(&theirs[j..]).zip(&gap[j..]);
-                    for ((sum, term), ((our_i, their_i), gap_i)) in cells.zip(factors) {
-                        *sum =
-                            *sum * our_i * our_j + term.widen() * their_i * their_j + gap_i * gap_j;
-                    }
+        dispatch!(level(), _simd => {
+            for j in self.statistics.columns() {
+                let (our_j, their_j, gap_j) = (ours[j], theirs[j], gap[j]);
+                let sums = self.lower.col_as_slice_mut(j)[j..].iter_mut();
+                let cells = sums.zip(&products.col_as_slice(j)[j..]);
+                let factors = ours[j..].iter().zip(&theirs[j..]).zip(&gap[j..]);
+                for ((sum, term), ((our_i, their_i), gap_i)) in cells.zip(factors) {
+                    *sum =
+                        *sum * our_i * our_j + term.widen() * their_i * their_j + gap_i * gap_j;
                 }
-            },
-        );
+            }
+        });
     }
 }

@@ -7,9 +7,9 @@ use faer::linalg::evd::{
 };
 use faer::{Auto, Mat, MatRef, Par};
 
+use super::Keep;
 use super::algebra::{product, reciprocal};
 use super::lanczos::Lanczos;
-use super::{Keep, Pca};
 use crate::{Error, Result};
 
 /// Eigenvalues from the largest down, and an eigenvector in each column.
@@ -95,14 +95,19 @@ impl Eigen {
     }
 }
 
-/// At least the eigenvectors to keep, from a lower triangle whose cells have this `rounding`.
+/// At least the eigenvectors to `keep`, from a lower triangle whose cells have this `rounding`.
 ///
 /// A few out of many are found much sooner by iteration. If that drags on, all are computed.
-pub fn dense_eigen(mut matrix: Mat<f64>, options: &Pca, rounding: f64) -> Result<Eigen> {
+pub fn dense_eigen(
+    mut matrix: Mat<f64>,
+    keep: Keep,
+    rounding: f64,
+    threads: usize,
+) -> Result<Eigen> {
     let side = matrix.nrows();
     // Twice the digits take twice the steps.
     let fewest_blocks = if rounding > f64::EPSILON { 12 } else { 24 };
-    if let Keep::Count(count) = options.keep
+    if let Keep::Count(count) = keep
         && let block = count.next_multiple_of(8)
         && side >= fewest_blocks * block
     {
@@ -115,10 +120,9 @@ pub fn dense_eigen(mut matrix: Mat<f64>, options: &Pca, rounding: f64) -> Result
             cheap_steps: true,
             tolerance: 64.0 * rounding,
             rounding: f64::EPSILON,
-            threads: options.threads,
+            threads,
         };
-        let multiply =
-            &mut |block: MatRef<'_, f64>| Ok(product(matrix.as_ref(), block, options.threads));
+        let multiply = &mut |block: MatRef<'_, f64>| Ok(product(matrix.as_ref(), block, threads));
         if let Some(eigen) = lanczos.solve(side, multiply)? {
             return Ok(eigen);
         }

@@ -1,17 +1,15 @@
 //! The coordinates that the solvers work in: centred, and of about unit size.
 
-use std::ops::Range;
+use std::ops::{ControlFlow::Continue, Range};
 
 use faer::Mat;
 use fearless_simd::{Simd, dispatch};
-use ndarray::ArrayView2;
 
 use super::Pca;
 use super::algebra::{Real, reciprocal};
-use super::batches::{Source, check_reading};
-use crate::data::Statistics;
+use super::batches::{check_reading, read_again, read_batches};
 use crate::data::blocks::{BLOCK, Block, fill_partials, partials, store, vector, vector_starts};
-use crate::data::with_view;
+use crate::data::{Rows, Statistics, Table, with_view};
 use crate::kernels::level;
 use crate::{Float, Result};
 
@@ -64,14 +62,9 @@ impl Shift {
     }
 
     /// The shifted transpose, columns × rows, of any part of a table.
-    pub fn tile<T: Float, P: Real>(
-        &self,
-        x: ArrayView2<'_, T>,
-        rows: Range<usize>,
-        columns: Range<usize>,
-    ) -> Mat<P> {
-        let mut tile = Mat::zeros(columns.len(), rows.len());
-        self.load(&Block::new(x, rows, columns.clone()), columns.start, &mut tile);
+    pub fn tile<P: Real>(&self, x: Table<'_>, rows: Range<usize>, columns: Range<usize>) -> Mat<P> {
+        let (mut tile, first) = (Mat::zeros(columns.len(), rows.len()), columns.start);
+        with_view!(x, x => self.load(&Block::new(x, rows, columns), first, &mut tile));
         tile
     }
 }
@@ -86,6 +79,8 @@ pub struct Frame {
     pub unit: f64,
     /// The shifted data's sum of squares, which is the sum of all eigenvalues.
     pub total: f64,
+    /// The most that a pass over the data may use.
+    pub threads: usize,
 }
 
 impl Frame {
@@ -116,42 +111,37 @@ impl Frame {
             squares[j] * (statistics.range(j) * shift.factor[j]).powi(2) + rows * mean * mean
         };
         let total = statistics.columns().map(column_total).sum();
-        Self { statistics, shift, scale, unit, total }
+        Self { statistics, shift, scale, unit, total, threads: options.threads }
     }
 
     /// Reads the data twice: for the columns' means, and then for their spread.
-    pub fn measure(options: &Pca, source: &mut Source<'_>) -> Result<Self> {
-        let columns = source.columns;
-        let block = ((1 << 18) / columns).clamp(32, BLOCK);
+    pub fn measure(options: &Pca, data: &mut Rows<'_>, columns: usize) -> Result<Self> {
+        let (block, threads) = (((1 << 18) / columns).clamp(32, BLOCK), options.threads);
 
         let mut parts = partials(4 * columns, Statistics::default);
-        source.read(&mut |batch| {
-            fill_partials(&mut parts, batch.rows(), block, options.threads, |part, rows, _| {
+        read_batches(data, Some(columns), &mut |batch| {
+            fill_partials(&mut parts, batch.rows(), block, threads, |part, rows, _| {
                 let start = rows.start;
-                part.merge(with_view!(batch, x => Statistics::of(&Block::new(x, rows, 0..columns), start))?);
-                Ok(())
+                let more =
+                    with_view!(batch, x => Statistics::of(&Block::new(x, rows, 0..columns), start));
+                more.map(|more| drop(part.merge(more)))
             })
+            .map(Continue)
         })?;
         let statistics = Statistics::merged(parts);
         options.keep.check_data(statistics.rows, columns)?;
 
         let shift = Shift::by_range(&statistics);
         let mut squares = partials(columns, || vec![0.0; columns]);
-        source.read(&mut |batch| {
-            fill_partials(
-                &mut squares,
-                batch.rows(),
-                block / 8,
-                rayon::current_num_threads(),
-                |sums, rows, _| {
-                    let tile: Mat<f64> = with_view!(batch, x => shift.tile(x, rows, 0..columns));
-                    for row in 0..tile.ncols() {
-                        let cells = sums.iter_mut().zip(tile.col_as_slice(row));
-                        cells.for_each(|(sum, cell)| *sum += cell * cell);
-                    }
-                    Ok(())
-                },
-            )?;
+        read_again(data, &statistics, &mut |batch| {
+            fill_partials(&mut squares, batch.rows(), block / 8, threads, |sums, rows, _| {
+                let tile: Mat<f64> = shift.tile(batch, rows, 0..columns);
+                for row in 0..tile.ncols() {
+                    let cells = sums.iter_mut().zip(tile.col_as_slice(row));
+                    cells.for_each(|(sum, cell)| *sum += cell * cell);
+                }
+                Ok(())
+            })?;
             check_reading(batch, squares.iter().flatten().all(|sum| sum.is_finite()))
         })?;
         let squares: Vec<f64> =

@@ -2,13 +2,9 @@
 //! eigenvalues as XᵀX. Each maps to a component through Xᵀ.
 
 use faer::Mat;
-use rand::SeedableRng;
-use rand_xoshiro::Xoshiro256PlusPlus;
 
-use super::Pca;
-use super::algebra::{
-    Real, Workspace, Workspaces, add, narrowed, orthonormalize, write_lower_square,
-};
+use super::Keep;
+use super::algebra::{GramSchmidt, Real, Workspace, Workspaces, add, narrowed, write_lower_square};
 use super::eigen::{Eigen, dense_eigen};
 use super::frame::Frame;
 use super::iterative::add_transposed_product;
@@ -17,11 +13,11 @@ use crate::data::blocks::{BLOCK, Block, fill_partials, partials};
 use crate::data::{Table, with_view};
 
 /// Solves with products in `P`.
-pub fn solve<P: Real>(table: Table<'_>, frame: &Frame, options: &Pca) -> Result<Eigen> {
+pub fn solve<P: Real>(table: Table<'_>, frame: &Frame, keep: Keep) -> Result<Eigen> {
     let (rows, columns) = (table.rows(), table.columns());
     let workspaces = Workspaces::<P>::new();
     let mut sums = partials(rows.saturating_mul(rows), || None);
-    fill_partials(&mut sums, columns, BLOCK, options.threads, |sum, strip, threads| {
+    fill_partials(&mut sums, columns, BLOCK, frame.threads, |sum, strip, threads| {
         workspaces.with(rows, |Workspace { block, square }| {
             let start = strip.start;
             with_view!(table, x => frame.shift.load(&Block::new(x, 0..rows, strip), start, block));
@@ -33,22 +29,15 @@ pub fn solve<P: Real>(table: Table<'_>, frame: &Frame, options: &Pca) -> Result<
     let mut gram = Mat::zeros(rows, rows);
     sums.into_iter().flatten().for_each(|sum| gram += sum);
 
-    let mut eigen = dense_eigen(gram, options, P::ROUNDING)?;
+    let mut eigen = dense_eigen(gram, keep, P::ROUNDING, frame.threads)?;
     let noise = 4.0 * P::ROUNDING * eigen.values[0];
     eigen.zero_noise(|_| noise);
-    eigen.truncate(options.keep, frame.total);
+    eigen.truncate(keep, frame.total);
 
     let mut vectors = Mat::zeros(columns, eigen.values.len());
     let weights = narrowed::<P>(eigen.vectors.as_ref());
-    add_transposed_product(
-        vectors.as_mut(),
-        table,
-        &frame.shift,
-        weights.as_ref(),
-        options.threads,
-    );
+    add_transposed_product(vectors.as_mut(), table, frame, weights.as_ref());
     // Besides setting their lengths, this finds directions for components without variance.
-    let (no_basis, mut rng) = (Mat::zeros(columns, 0), Xoshiro256PlusPlus::seed_from_u64(0));
-    orthonormalize(no_basis.as_ref(), vectors.as_mut(), &mut rng, options.threads)?;
+    GramSchmidt::new(frame.threads).run(Mat::zeros(columns, 0).as_ref(), vectors.as_mut())?;
     Ok(Eigen { values: eigen.values, vectors })
 }

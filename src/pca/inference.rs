@@ -35,14 +35,24 @@ pub fn run<T: Float>(
 ) -> Result<Vec<T>> {
     let job = Job::new(model, wanted);
     let rows = ((1 << 15) / model.mean.len()).max(1).next_multiple_of(8 * TILE_ROWS);
-    let blocks = Blocks { len: rows * width, fewest: 2, threads: model.runtime.threads.unwrap_or(usize::MAX) };
+    let blocks = Blocks {
+        len: rows * width,
+        fewest: 2,
+        threads: model.runtime.threads.unwrap_or(usize::MAX),
+    };
     memory::fill(input.rows() * width, blocks, |number, result| {
         job.run(input, number * rows, T::cells(result), width)
     })
 }
 
 /// The results for a table of one row, in the caller's buffer. The shapes must fit the model.
-pub fn run_row(model: &PcaModel, wanted: Wanted, row: Table<'_>, out: Cells<'_>, width: usize) -> Result<()> {
+pub fn run_row(
+    model: &PcaModel,
+    wanted: Wanted,
+    row: Table<'_>,
+    out: Cells<'_>,
+    width: usize,
+) -> Result<()> {
     Job::new(model, wanted).run(row, 0, out, width)
 }
 
@@ -93,7 +103,8 @@ impl<'a> Job<'a> {
             wanted,
             mean: model.mean.as_slice().expect("the mean is contiguous"),
             components,
-            encoder: (wanted != Wanted::Decoded).then(|| model.runtime.encoder.get_or_init(encoder)),
+            encoder: (wanted != Wanted::Decoded)
+                .then(|| model.runtime.encoder.get_or_init(encoder)),
             decoder: (wanted != Wanted::Codes).then(|| model.runtime.decoder.get_or_init(decoder)),
         }
     }

@@ -3,14 +3,14 @@
 
 use faer::{Mat, MatMut, MatRef};
 
+use super::Keep;
 use super::algebra::{Real, add, for_bands, narrowed, product};
-use super::batches::{Source, check_reading};
+use super::batches::{check_reading, read_again};
 use super::eigen::Eigen;
-use super::frame::{Frame, Shift};
+use super::frame::Frame;
 use super::lanczos::Lanczos;
-use super::{Keep, Pca};
 use crate::data::blocks::{BLOCK, blocks};
-use crate::data::{Table, with_view};
+use crate::data::{Rows, Table};
 use crate::{Error, Result};
 
 /// A tile of this size stays in a core's cache between being shifted and being multiplied.
@@ -23,14 +23,14 @@ pub fn block_width(components: usize) -> usize {
 }
 
 /// Solves with products in `P`. A share of variance is met by doubling the components.
-pub fn solve<P: Real>(source: &mut Source<'_>, frame: &Frame, options: &Pca) -> Result<Eigen> {
-    let (keep, most) = (options.keep, frame.statistics.rows.min(frame.scale.len()));
+pub fn solve<P: Real>(data: &mut Rows<'_>, frame: &Frame, keep: Keep) -> Result<Eigen> {
+    let most = frame.statistics.rows.min(frame.scale.len());
     let mut count = match keep {
         Keep::Count(count) => count,
         Keep::Share(_) => most.min(24),
     };
     loop {
-        let mut eigen = leading::<P>(source, frame, count, options.threads)?;
+        let mut eigen = leading::<P>(data, frame, count)?;
         if count == most || keep.among(&eigen.values, frame.total).is_some() {
             eigen.truncate(keep, frame.total);
             return Ok(eigen);
@@ -39,12 +39,7 @@ pub fn solve<P: Real>(source: &mut Source<'_>, frame: &Frame, options: &Pca) -> 
     }
 }
 
-fn leading<P: Real>(
-    source: &mut Source<'_>,
-    frame: &Frame,
-    count: usize,
-    threads: usize,
-) -> Result<Eigen> {
+fn leading<P: Real>(data: &mut Rows<'_>, frame: &Frame, count: usize) -> Result<Eigen> {
     let columns = frame.scale.len();
     let block = block_width(count);
     let lanczos = Lanczos {
@@ -56,15 +51,14 @@ fn leading<P: Real>(
         // An eigenvalue's error goes as the square of its residual.
         tolerance: if P::ROUNDING > f64::EPSILON { 1e-4 } else { 1e-10 },
         rounding: P::ROUNDING,
-        threads,
+        threads: frame.threads,
     };
     let found = lanczos.solve(columns, &mut |vectors| {
         let mut image = Mat::zeros(columns, vectors.ncols());
         let vectors = narrowed::<P>(vectors);
-        source.read(&mut |batch| {
-            let codes = table_product(batch, &frame.shift, vectors.as_ref(), threads);
-            let codes = narrowed::<P>(codes.as_ref());
-            add_transposed_product(image.as_mut(), batch, &frame.shift, codes.as_ref(), threads);
+        read_again(data, &frame.statistics, &mut |batch| {
+            let codes = narrowed::<P>(table_product(batch, frame, vectors.as_ref()).as_ref());
+            add_transposed_product(image.as_mut(), batch, frame, codes.as_ref());
             check_reading(batch, codes.is_all_finite() && image.is_all_finite())
         })?;
         Ok(image)
@@ -76,17 +70,12 @@ fn leading<P: Real>(
 }
 
 /// `X · vectors`, for the shifted table X.
-fn table_product<P: Real>(
-    table: Table<'_>,
-    shift: &Shift,
-    vectors: MatRef<'_, P>,
-    threads: usize,
-) -> Mat<f64> {
+fn table_product<P: Real>(table: Table<'_>, frame: &Frame, vectors: MatRef<'_, P>) -> Mat<f64> {
     let mut result = Mat::zeros(table.rows(), vectors.ncols());
     let transposed = vectors.transpose().to_owned();
-    for_bands(result.as_mut(), TILE_ROWS, threads, |rows, mut sum| {
+    for_bands(result.as_mut(), TILE_ROWS, frame.threads, |rows, mut sum| {
         for columns in blocks(0..table.columns(), TILE_COLUMNS) {
-            let tile: Mat<P> = with_view!(table, x => shift.tile(x, rows.clone(), columns.clone()));
+            let tile: Mat<P> = frame.shift.tile(table, rows.clone(), columns.clone());
             let term = product(transposed.get(.., columns), tile.as_ref(), 1);
             add(sum.as_mut(), term.transpose());
         }
@@ -98,13 +87,12 @@ fn table_product<P: Real>(
 pub fn add_transposed_product<P: Real>(
     sum: MatMut<'_, f64>,
     table: Table<'_>,
-    shift: &Shift,
+    frame: &Frame,
     weights: MatRef<'_, P>,
-    threads: usize,
 ) {
-    for_bands(sum, TILE_COLUMNS, threads, |columns, mut sum| {
+    for_bands(sum, TILE_COLUMNS, frame.threads, |columns, mut sum| {
         for rows in blocks(0..table.rows(), TILE_ROWS) {
-            let tile: Mat<P> = with_view!(table, x => shift.tile(x, rows.clone(), columns.clone()));
+            let tile: Mat<P> = frame.shift.tile(table, rows.clone(), columns.clone());
             add(sum.as_mut(), product(tile.as_ref(), weights.get(rows, ..), 1).as_ref());
         }
     });

@@ -2,10 +2,8 @@
 //! full orthogonalisation and thick restarts.
 
 use faer::{Mat, MatRef};
-use rand::SeedableRng;
-use rand_xoshiro::Xoshiro256PlusPlus;
 
-use super::algebra::{orthonormalize, product, project_out};
+use super::algebra::{GramSchmidt, product, project_out};
 use super::eigen::Eigen;
 use crate::Result;
 
@@ -35,7 +33,7 @@ impl Lanczos {
     /// Solves a matrix of `side` × `side`. `None` if the steps run out.
     pub fn solve(&self, side: usize, multiply: &mut Multiply<'_>) -> Result<Option<Eigen>> {
         let (capacity, threads) = (self.capacity.min(side), self.threads);
-        let mut rng = Xoshiro256PlusPlus::seed_from_u64(0);
+        let mut gram_schmidt = GramSchmidt::new(threads);
         let mut basis = Mat::zeros(side, capacity);
         // The lower triangle of basisᵀ · A · basis.
         let mut projected = Mat::zeros(capacity, capacity);
@@ -48,7 +46,7 @@ impl Lanczos {
             held += width;
             let (known, mut fresh) = basis.get_mut(.., ..held).split_at_col_mut(old);
             fresh.copy_from(next.get(.., ..width));
-            orthonormalize(known.as_ref(), fresh.as_mut(), &mut rng, threads)?;
+            gram_schmidt.run(known.as_ref(), fresh.as_mut())?;
 
             next = multiply(fresh.as_ref())?;
             let overlaps = project_out(basis.get(.., ..held), next.as_mut(), threads);

@@ -132,7 +132,8 @@ impl PcaModel {
     fn apply<T: Float>(&self, input: &ArrayRef2<T>, wanted: Wanted) -> Result<Array2<T>> {
         let width = self.result_width(input.ncols(), wanted)?;
         let results = inference::run(self, wanted, Table::of(input).check_size()?, width)?;
-        Ok(Array2::from_shape_vec((input.nrows(), width), results).expect("every row has its results"))
+        Ok(Array2::from_shape_vec((input.nrows(), width), results)
+            .expect("every row has its results"))
     }
 
     fn apply_to_row<T: Float>(&self, row: &[T], out: &mut [T], wanted: Wanted) -> Result<()> {

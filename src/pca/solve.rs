@@ -5,7 +5,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use ndarray::{Array1, Array2};
 
 use super::algebra::{Real, reciprocal};
-use super::batches::{Source, WIDEST_COVARIANCE, batch_rows, read_batches};
+use super::batches::{WIDEST_COVARIANCE, batch_rows, read_batches};
 use super::covariance::Covariance;
 use super::eigen::Eigen;
 use super::frame::Frame;
@@ -77,32 +77,29 @@ fn square_pays(side: usize, keep: Keep) -> bool {
 /// Runs the Gram or the iterative solver, on data that is `f32` if `single`.
 fn solve_by_rereading(
     options: &Pca,
-    data: Rows<'_>,
+    mut data: Rows<'_>,
     columns: usize,
     single: bool,
 ) -> Result<(Frame, Eigen)> {
-    fn solve<P: Real>(source: &mut Source<'_>, frame: &Frame, options: &Pca) -> Result<Eigen> {
-        match source.data {
-            Rows::Table(x) if square_pays(x.rows(), options.keep) => {
-                gram::solve::<P>(x, frame, options)
-            }
-            _ => iterative::solve::<P>(source, frame, options),
+    fn solve<P: Real>(data: &mut Rows<'_>, frame: &Frame, keep: Keep) -> Result<Eigen> {
+        match data {
+            Rows::Table(x) if square_pays(x.rows(), keep) => gram::solve::<P>(*x, frame, keep),
+            _ => iterative::solve::<P>(data, frame, keep),
         }
     }
 
-    let mut source = Source { data, columns, rows: None };
-    let frame = Frame::measure(options, &mut source)?;
+    let frame = Frame::measure(options, &mut data, columns)?;
     if single {
         // These solvers round in proportion to the largest eigenvalue, so `f32` will not do for
         // far smaller ones. Centring leaves the last of all at zero in any precision.
-        let eigen = solve::<f32>(&mut source, &frame, options)?;
+        let eigen = solve::<f32>(&mut data, &frame, options.keep)?;
         let mut resolved =
             eigen.values.iter().take(frame.statistics.rows - usize::from(options.centre));
         if resolved.all(|&value| value >= 1e-4 * eigen.values[0]) {
             return Ok((frame, eigen));
         }
     }
-    let eigen = solve::<f64>(&mut source, &frame, options)?;
+    let eigen = solve::<f64>(&mut data, &frame, options.keep)?;
     Ok((frame, eigen))
 }
 
