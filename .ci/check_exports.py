@@ -1,4 +1,4 @@
-"""Checks exported models against ONNX Runtime and Python's safetensors.
+"""Checks exported models against ONNX Runtime, tract and Python's safetensors.
 
 Usage: check_exports.py FOLDER, where the test `exports::every_model_is_exported` wrote them.
 """
@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
+import tract
 from numpy.typing import NDArray
 from safetensors import safe_open
 
@@ -46,9 +47,24 @@ def difference(found: Array, expected: Array, rows: slice = slice(None)) -> floa
     return worst
 
 
+def check_types(path: Path, cells: str) -> None:
+    """Checks that a graph has float64 only if it must, and nothing that some runtimes lack."""
+    graph = onnx.shape_inference.infer_shapes(onnx.load(path), strict_mode=True).graph
+    values = [*graph.input, *graph.value_info, *graph.output]
+    types = {value.name: value.type.tensor_type.elem_type for value in values}
+    types |= {tensor.name: tensor.data_type for tensor in graph.initializer}
+    needs_double = cells == "float64" or "-double." in path.name
+    assert (onnx.TensorProto.DOUBLE in types.values()) == needs_double, "float64 is misplaced"
+    for node in graph.node:
+        assert node.op_type != "IsNaN", "tract has no IsNaN for float64"
+        if node.op_type == "Cast":
+            assert types[node.input[0]] != types[node.output[0]], "a Cast changes nothing"
+
+
 def check_onnx(path: Path, cells: str) -> float:
-    """Runs a graph on all rows, one row and no rows, and returns the largest difference."""
+    """Runs a graph in both runtimes, and returns the largest difference."""
     onnx.checker.check_model(path, full_check=True)
+    check_types(path, cells)
     runtime = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     expected = dict(np.load(path.with_suffix(".npz")))
     x = expected.pop("x").astype(cells)
@@ -59,6 +75,10 @@ def check_onnx(path: Path, cells: str) -> float:
         for name, found in zip(expected, runtime.run(None, {"x": x[rows]}), strict=True):
             assert found.dtype == EXACT_OUTPUTS.get(name, cells), f"{name} is {found.dtype}"
             worst = max(worst, difference(found.astype(np.float64), expected[name], rows))
+
+    results = tract.onnx().load(path).into_model().into_runnable().run([x])
+    for name, found in zip(expected, results, strict=True):
+        worst = max(worst, difference(found.to_numpy().astype(np.float64), expected[name]))
     return worst
 
 

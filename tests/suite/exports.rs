@@ -8,7 +8,7 @@ use layerwise::*;
 use ndarray_npy::NpzWriter;
 
 use crate::support::*;
-use crate::zoo::{Model, specimens, with_model};
+use crate::zoo::{Model, Specimen, specimens, with_model};
 
 fn write_results<T: Float>(path: &Path, model: &Model, x: &Array2<T>) {
     let mut file = NpzWriter::new(File::create(path).unwrap());
@@ -19,11 +19,31 @@ fn write_results<T: Float>(path: &Path, model: &Model, x: &Array2<T>) {
     file.finish().unwrap();
 }
 
+/// Those whose names end in `double` have a column that needs `float64`.
+fn more_specimens() -> Result<Vec<Specimen>> {
+    let x = surface(200, 3, 1);
+    let (tiny, lopsided) = (&x * &array![1.0, 1e-33, 1.0], &x * &array![1e6, 1.0, 1.0]);
+    // Whole numbers that `f32` holds exactly, around a mean that it does not.
+    let distant = (&x * 5.0).round() + 1e7;
+    let autoencoder = |x| Autoencoder::new(3, 2).training(epochs(8)).fit(x).map(Model::Autoencoder);
+    let imputer = Imputer::new().hidden(4).training(epochs(8)).fit(&tiny)?;
+    let mut gaps = tiny.clone();
+    gaps.iter_mut().step_by(7).for_each(|cell| *cell = f64::NAN);
+    let all = [
+        ("autoencoder-distant", autoencoder(&distant)?, &distant),
+        ("autoencoder-double", autoencoder(&tiny)?, &tiny),
+        ("imputer-double", Model::Imputer(imputer), &gaps),
+        ("pca-distant", Model::Pca(Pca::new(1).fit(&distant)?), &distant),
+        ("pca-double", Model::Pca(Pca::new(1).fit(&lopsided)?), &lopsided),
+    ];
+    Ok(all.map(|(name, model, x)| Specimen { name, model, x: x.clone() }).into())
+}
+
 #[test]
 fn every_model_is_exported() {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("exports");
     fs::create_dir_all(&folder).unwrap();
-    for specimen in specimens() {
+    for specimen in specimens().iter().chain(&more_specimens().unwrap()) {
         let (model, x) = (&specimen.model, &specimen.x);
         let path = |ending: &str| folder.join(format!("{}.{ending}", specimen.name));
         with_model!(model, model => {

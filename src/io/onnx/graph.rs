@@ -6,6 +6,7 @@ use prost::Message;
 use super::proto::{self, Attribute, Node, Tensor, ValueInfo};
 use crate::Result;
 use crate::error::check_option;
+use crate::kernels::Number;
 
 /// Those of ONNX 1.12: no later operator is needed, and older runtimes can read them.
 const IR_VERSION: i64 = 8;
@@ -40,7 +41,10 @@ elements!(f32: Float, f64: Double, i64: Int64);
 
 /// A constant, or the result of a node.
 #[derive(Clone, Copy)]
-pub(super) struct Value(usize);
+pub(super) struct Value {
+    number: usize,
+    pub cells: Type,
+}
 
 pub(super) struct Graph {
     proto: proto::Graph,
@@ -56,11 +60,11 @@ impl Graph {
         Self { proto, names: Vec::new(), cells }
     }
 
-    /// Declares the input, and returns it as `f64`.
-    pub fn input(&mut self, columns: usize) -> Value {
+    /// Declares the input, and returns it in the `precision` to compute in.
+    pub fn input(&mut self, columns: usize, precision: Type) -> Value {
         self.proto.inputs.push(ValueInfo::rows("x", self.cells as i32, Some(columns)));
-        let x = self.named("x".into());
-        self.cast(x, Type::Double)
+        let x = self.named("x".into(), self.cells);
+        self.cast(x, precision)
     }
 
     /// Declares an output of the caller's type. Without a `width` it has one number for each row.
@@ -70,7 +74,8 @@ impl Graph {
 
     pub fn output_as(&mut self, cells: Type, name: &str, value: Value, width: Option<usize>) {
         self.proto.outputs.push(ValueInfo::rows(name, cells as i32, width));
-        self.node(name.into(), "Cast", &[value], &[("to", cells as i64)]);
+        let value = self.cast(value, cells);
+        self.node(name.into(), "Identity", &[value], &[]);
     }
 
     pub fn array<T: Element, D: Dimension>(&mut self, values: &ArrayRef<T, D>) -> Value {
@@ -81,11 +86,19 @@ impl Graph {
             name: name.clone(),
             raw_data: values.iter().flat_map(|value| value.to_bytes()).collect(),
         });
-        self.named(name)
+        self.named(name, T::TYPE)
     }
 
     pub fn list<T: Element>(&mut self, values: &[T]) -> Value {
         self.array(&aview1(values))
+    }
+
+    /// Numbers in the type of `like`, which they are to be combined with. None becomes infinite.
+    pub fn reals<D: Dimension>(&mut self, values: &ArrayRef<f64, D>, like: Value) -> Value {
+        match like.cells {
+            Type::Double => self.array(&values.mapv(|value| value.clamp(f64::MIN, f64::MAX))),
+            _ => self.array(&values.mapv(|value| (value as f32).clamp(f32::MIN, f32::MAX))),
+        }
     }
 
     pub fn apply(&mut self, operator: &str, inputs: &[Value]) -> Value {
@@ -102,13 +115,17 @@ impl Graph {
     }
 
     /// Applies an operator to `rows` and a constant for each column, or one for all of them.
-    pub fn by_column<T: Element>(&mut self, operator: &str, rows: Value, values: &[T]) -> Value {
-        let values = self.list(values);
+    pub fn by_column<T: Number>(&mut self, operator: &str, rows: Value, values: &[T]) -> Value {
+        let values = self.reals(&aview1(values).mapv(T::widen), rows);
         self.apply(operator, &[rows, values])
     }
 
+    /// Adds no node if the type is right already: tract cannot run a cast from `int64` to itself.
     pub fn cast(&mut self, value: Value, to: Type) -> Value {
-        self.apply_with("Cast", &[value], &[("to", to as i64)])
+        if value.cells == to {
+            return value;
+        }
+        Value { cells: to, ..self.apply_with("Cast", &[value], &[("to", to as i64)]) }
     }
 
     pub fn into_bytes(self) -> Result<Vec<u8>> {
@@ -132,16 +149,22 @@ impl Graph {
         attributes: &[(&str, i64)],
     ) -> Value {
         self.proto.nodes.push(Node {
-            inputs: inputs.iter().map(|input| self.names[input.0].clone()).collect(),
+            inputs: inputs.iter().map(|input| self.names[input.number].clone()).collect(),
             output: output.clone(),
             op_type: operator.into(),
             attributes: attributes.iter().map(|&(name, i)| Attribute::integer(name, i)).collect(),
         });
-        self.named(output)
+        let cells = match operator {
+            "Equal" | "Greater" => Type::Bool,
+            "ArgMax" => Type::Int64,
+            "Where" => inputs[1].cells,
+            _ => inputs[0].cells,
+        };
+        self.named(output, cells)
     }
 
-    fn named(&mut self, name: String) -> Value {
+    fn named(&mut self, name: String, cells: Type) -> Value {
         self.names.push(name);
-        Value(self.names.len() - 1)
+        Value { number: self.names.len() - 1, cells }
     }
 }

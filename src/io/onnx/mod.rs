@@ -1,7 +1,8 @@
 //! Exporting models to ONNX. `docs/files.md` lists each graph's outputs.
 //!
 //! `proto` is the wire format, `graph` adds nodes, `steps` are the pieces that models share, and
-//! `models` puts them together. As in this crate, layers are `f32`; all else is `f64`.
+//! `models` puts them together. As in this crate, layers are `f32`; all else has the caller's
+//! type, unless `f32` cannot hold it.
 
 mod graph;
 mod models;

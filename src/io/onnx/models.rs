@@ -98,11 +98,11 @@ impl Exported for ImputerModel {
         let guesses = graph.restore(self.scaler(), outputs);
 
         // A row with no value at all gets each column's typical one.
-        let gaps = graph.cast(missing, Type::Double);
+        let gaps = graph.cast(missing, Type::Float);
         let axes = graph.list(&[1_i64]);
         let gaps = graph.apply("ReduceSum", &[gaps, axes]);
         let is_empty = graph.by_column("Greater", gaps, &[columns as f64 - 1.0]);
-        let typical = graph.list(self.scaler().centre());
+        let typical = graph.reals(&ndarray::aview1(self.scaler().centre()), guesses);
         let guesses = graph.apply("Where", &[is_empty, typical, guesses]);
 
         let guesses = graph.clamp(guesses, &self.low, &self.high);
@@ -117,19 +117,39 @@ impl Exported for crate::PcaModel {
     fn build(&self, graph: &mut Graph) -> Result<()> {
         let (count, columns) = self.components.dim();
         let scales = &self.code_scale.view().insert_axis(ndarray::Axis(1)) * &self.scale;
-        let encoder = graph.array(&(&self.components / &scales).t());
-        let decoder = graph.array(&(&self.components * &scales));
-        let (x, mean) = (graph.input(columns), graph.array(&self.mean));
+        let mean = self.mean.to_vec();
+        let x = graph.input(columns, self.precision(graph));
+        let encoder = graph.reals(&(&self.components / &scales).t(), x);
+        let decoder = graph.reals(&(&self.components * &scales), x);
 
-        let centred = graph.apply("Sub", &[x, mean]);
+        let centred = graph.subtract_centre(x, &mean);
         let codes = graph.apply("MatMul", &[centred, encoder]);
         let decoded = graph.apply("MatMul", &[codes, decoder]);
-        let reconstruction = graph.apply("Add", &[decoded, mean]);
+        let reconstruction = graph.add_centre(decoded, &mean);
         let residuals = graph.apply("Sub", &[centred, decoded]);
         let errors = graph.sums_of_squares(residuals);
         graph.output("codes", codes, Some(count));
         graph.output("reconstruction", reconstruction, Some(columns));
         graph.output("errors", errors, None);
         Ok(())
+    }
+}
+
+#[cfg(feature = "pca")]
+impl crate::PcaModel {
+    /// Products round in proportion to the whole variance. So `float32` will not do if a code, or
+    /// what the codes leave out, has a tiny share of it, as beside one huge column.
+    fn precision(&self, graph: &Graph) -> Type {
+        const SMALLEST_SHARE: f64 = 1e-5;
+
+        let (shares, (count, columns)) = (&self.variance_ratio, self.components.dim());
+        let leaves_out = count < columns - self.constant_columns.len() && shares[count - 1] > 0.0;
+        if shares.iter().any(|&share| share > 0.0 && share < SMALLEST_SHARE)
+            || leaves_out && 1.0 - shares.sum() < SMALLEST_SHARE
+        {
+            return Type::Double;
+        }
+        let spreads = [self.variance[0].sqrt(), self.code_scale[0]].map(|code| &self.scale * code);
+        graph.precision(&self.mean.to_vec(), &Vec::from_iter(spreads.into_iter().flatten()))
     }
 }
