@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, f64x8};
+use ndarray::azip;
 
 use super::blocks::{Block, LANES, store, vector, vector_starts};
 use crate::kernels::{View, level};
@@ -41,26 +42,24 @@ impl Statistics {
 
         let usable = |value: &f64| value.abs() <= LARGEST_CELL;
         if !offset.iter().chain(&low).chain(&high).all(usable) {
-            block
-                .table()
-                .check_within("the data", LARGEST_CELL)
-                .map_err(|e| e.after_rows(first_row))?;
+            let checked = block.table().check_within("the data", LARGEST_CELL);
+            checked.map_err(|error| error.after_rows(first_row))?;
         }
         Ok(Self { rows, origin, offset, low, high, ..Self::default() })
     }
 
-    /// Summarises scaled cells, which are safe to square, and among which NaN marks a gap.
+    /// Summarises scaled cells, which are safe to square, and among which NaN marks a gap. The rows'
+    /// padding makes up a whole vector of columns, so ignore any beyond the real ones.
     pub fn of_scaled(cells: View<'_>) -> Self {
         let (rows, columns) = (cells.rows(), cells.columns());
         let start = |&cell: &f32| if cell.is_nan() { 0.0 } else { cell.into() };
-        let mut origin: Vec<f64> = cells.padded_row(0).iter().map(start).collect();
         let shape = (rows, columns.next_multiple_of(LANES));
+        let origin: Vec<f64> = cells.padded_row(0)[..shape.1].iter().map(start).collect();
         let [mut offset, low, high, mut variance, present] = dispatch!(level(), simd => scan(simd, shape, #[inline(always)] |i| cells.padded_row(i), &origin));
         for ((offset, variance), count) in offset.iter_mut().zip(&mut variance).zip(&present) {
             *offset /= count.max(1.0);
             *variance = (*variance / count.max(1.0) - *offset * *offset).max(0.0);
         }
-        origin.truncate(columns);
         Self { rows, origin, offset, low, high, present, variance }
     }
 
@@ -71,27 +70,31 @@ impl Statistics {
             return Vec::new();
         }
         self.rows += other.rows;
-        let mut weight = other.rows as f64 / self.rows as f64;
-        let merge_column = |j: usize| {
-            let gap = (other.origin[j] - self.origin[j]) + (other.offset[j] - self.offset[j]);
-            if let Some(present) = self.present.get_mut(j) {
-                *present += other.present[j];
-                weight = other.present[j] / present.max(1.0);
-                let ours = (1.0 - weight) * (self.variance[j] + weight * gap * gap);
-                self.variance[j] = ours + weight * other.variance[j];
-            }
-            self.offset[j] += weight * gap;
-            self.low[j] = self.low[j].min(other.low[j]);
-            self.high[j] = self.high[j].max(other.high[j]);
-            gap
-        };
-        other.columns().map(merge_column).collect()
+        // One short loop for each statistic, which the compiler vectorises.
+        let mut gaps = other.origin;
+        azip!((gap in &mut gaps, origin in &self.origin, ours in &self.offset, theirs in &other.offset)
+            *gap = (*gap - origin) + (theirs - ours));
+        azip!((low in &mut self.low, &other in &other.low) *low = low.min(other));
+        azip!((high in &mut self.high, &other in &other.high) *high = high.max(other));
+        if self.present.is_empty() {
+            let weight = other.rows as f64 / self.rows as f64;
+            azip!((offset in &mut self.offset, gap in &gaps) *offset += weight * gap);
+            return gaps;
+        }
+        azip!((count in &mut self.present, offset in &mut self.offset, ours in &mut self.variance,
+            more in &other.present, theirs in &other.variance, gap in &gaps) {
+            *count += more;
+            let weight = more / count.max(1.0);
+            *offset += weight * gap;
+            *ours = (1.0 - weight) * (*ours + weight * gap * gap) + weight * theirs;
+        });
+        gaps
     }
 
     /// Those of all `parts` together.
     pub fn merged(parts: Vec<Self>) -> Self {
         let mut all = Self::default();
-        parts.into_iter().for_each(|part| drop(all.merge(part)));
+        parts.into_iter().filter(|part| part.rows > 0).for_each(|part| drop(all.merge(part)));
         all
     }
 
@@ -123,12 +126,9 @@ fn scan<'a, S: Simd, T: Float, const N: usize>(
     row: impl Fn(usize) -> &'a [T],
     origin: &[f64],
 ) -> [Vec<f64>; N] {
-    let [zero, one, far] = [0.0, 1.0, f64::INFINITY].map(
-        #[inline(always)]
-        |x| f64x8::splat(simd, x),
-    );
+    let (zero, one) = (f64x8::splat(simd, 0.0), f64x8::splat(simd, 1.0));
     let mut start = [zero; N];
-    (start[1], start[2]) = (far, -far);
+    (start[1], start[2]) = (one * f64::INFINITY, one * f64::NEG_INFINITY);
     let mut running = Vec::with_capacity(vector_starts(columns).count());
     for at in vector_starts(columns) {
         running.push((at, vector(simd, origin, at), start));
@@ -146,7 +146,7 @@ fn scan<'a, S: Simd, T: Float, const N: usize>(
                 let x = vector(simd, &cells[..columns], *at);
                 match &mut held[..] {
                     [sum, low, high] => {
-                        (*sum, *low, *high) = (*sum + (x - *origin), low.min(x), high.max(x))
+                        (*sum, *low, *high) = (*sum + (x - *origin), low.min(x), high.max(x));
                     }
                     [sum, low, high, squares, count] => {
                         let distance = x.is_nan().select(zero, x - *origin);

@@ -54,7 +54,12 @@ impl Survey {
         })?;
         let all = Statistics::merged(parts);
         check_rows(what, 1, all.rows)?;
-        Ok(Self { rows: all.rows, columns: all.columns().map(|j| Column::new(&all, j)).collect() })
+        let column = |j: usize| {
+            let present = all.present[j] / all.rows as f64;
+            let (low, high) = if present > 0.0 { (all.low[j], all.high[j]) } else { (0.0, 0.0) };
+            Column { present, mean: all.mean(j), variance: all.variance[j], low, high }
+        };
+        Ok(Self { rows: all.rows, columns: (0..width).map(column).collect() })
     }
 
     /// The error of predicting every column's mean.
@@ -90,16 +95,9 @@ fn summarize(
     let mut scaled = room.dense(x.rows(), x.columns());
     scaler.scale(scaled.view_mut(), x, what)?;
     let statistics = Statistics::of_scaled(scaled.view());
-    if statistics.columns().any(|j| statistics.magnitude(j) > LARGEST_SCALED.into()) {
+    let extremes = statistics.low.iter().zip(&statistics.high).take(x.columns());
+    if extremes.fold(false, |any, (low, high)| any | (high.max(-low) > LARGEST_SCALED.into())) {
         x.refuse(what, |row, column, _| scaled.row(row)[column].abs() > LARGEST_SCALED)?;
     }
     Ok(statistics)
-}
-
-impl Column {
-    fn new(all: &Statistics, j: usize) -> Self {
-        let present = all.present[j] / all.rows as f64;
-        let (low, high) = if present > 0.0 { (all.low[j], all.high[j]) } else { (0.0, 0.0) };
-        Self { present, mean: all.mean(j), variance: all.variance[j], low, high }
-    }
 }
