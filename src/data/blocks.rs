@@ -63,8 +63,8 @@ impl<'a, T: Float> Block<'a, T> {
         if block.ncols() == 1 || block.stride_of(Axis(1)) == 1 {
             return Self(block.into());
         }
-        let (mut copy, rows) =
-            (Array2::zeros(block.dim()), Vec::from_iter(0..block.nrows() as u32));
+        let mut copy = Array2::zeros(block.dim());
+        let rows = Vec::from_iter(0..block.nrows() as u32);
         copy_rows(copy.as_slice_mut().expect("it is new"), block, &rows);
         Self(copy.into())
     }

@@ -35,9 +35,9 @@ pub struct Statistics {
 impl Statistics {
     /// Summarises a block of at least one row, and refuses its first bad cell.
     pub fn of<T: Float>(block: &Block<'_, T>, first_row: usize) -> Result<Self> {
-        let (rows, columns) = block.dim();
-        let origin: Vec<f64> = block.row(0).iter().map(|cell| cell.widen()).collect();
-        let [mut offset, low, high] = dispatch!(level(), simd => scan(simd, (rows, columns), #[inline(always)] |i| block.row(i), &origin));
+        let (shape @ (rows, _), row) = (block.dim(), |i| block.row(i));
+        let origin: Vec<f64> = row(0).iter().map(|cell| cell.widen()).collect();
+        let [mut offset, low, high] = dispatch!(level(), simd => scan(simd, shape, row, &origin));
         offset.iter_mut().for_each(|sum| *sum /= rows as f64);
 
         let usable = |value: &f64| value.abs() <= LARGEST_CELL;
@@ -51,11 +51,12 @@ impl Statistics {
     /// Summarises scaled cells, which are safe to square, and among which NaN marks a gap. The rows'
     /// padding makes up a whole vector of columns, so ignore any beyond the real ones.
     pub fn of_scaled(cells: View<'_>) -> Self {
-        let (rows, columns) = (cells.rows(), cells.columns());
+        let shape @ (rows, columns) = (cells.rows(), cells.columns().next_multiple_of(LANES));
+        let row = |i| cells.padded_row(i);
         let start = |&cell: &f32| if cell.is_nan() { 0.0 } else { cell.into() };
-        let shape = (rows, columns.next_multiple_of(LANES));
-        let origin: Vec<f64> = cells.padded_row(0)[..shape.1].iter().map(start).collect();
-        let [mut offset, low, high, mut variance, present] = dispatch!(level(), simd => scan(simd, shape, #[inline(always)] |i| cells.padded_row(i), &origin));
+        let origin: Vec<f64> = row(0)[..columns].iter().map(start).collect();
+        let [mut offset, low, high, mut variance, present] =
+            dispatch!(level(), simd => scan(simd, shape, row, &origin));
         for ((offset, variance), count) in offset.iter_mut().zip(&mut variance).zip(&present) {
             *offset /= count.max(1.0);
             *variance = (*variance / count.max(1.0) - *offset * *offset).max(0.0);
@@ -174,13 +175,11 @@ fn scan<'a, S: Simd, T: Float, const N: usize>(
 #[test]
 fn merged_blocks_leave_out_gaps() {
     let nan = f32::NAN;
-    let parts =
-        [&[[nan, 1.0], [nan, 3.0]][..], &[[nan, 5.0], [2.0, nan], [4.0, 7.0]]].map(|rows| {
-            let mut cells = crate::kernels::Matrix::zeros(rows.len(), 2, LANES);
-            rows.iter().enumerate().for_each(|(i, row)| cells.row_mut(i).copy_from_slice(row));
-            Statistics::of_scaled(cells.view())
-        });
-    let all = Statistics::merged(parts.into());
+    let mut all = Statistics::default();
+    for rows in [&[[nan, 1.0], [nan, 3.0]][..], &[[nan, 5.0], [2.0, nan], [4.0, 7.0]]] {
+        let padded = Vec::from_iter(rows.iter().flat_map(|row| row.repeat(LANES / 2)));
+        all.merge(Statistics::of_scaled(View::new(&padded, rows.len(), 2, LANES)));
+    }
     let column = |j| [all.mean(j), all.present[j], all.variance[j], all.low[j], all.high[j]];
     assert_eq!([0, 1].map(column), [[3.0, 2.0, 1.0, 2.0, 4.0], [4.0, 4.0, 5.0, 1.0, 7.0]]);
 }

@@ -31,18 +31,15 @@ pub fn read_batches(
     rows.read_recut(columns, &mut Joiner::default(), &sizes, visit)
 }
 
-/// Only the first reading checks every cell. One that turns bad later shows in what is computed from
-/// its `batch`, which is then not `finite`.
-pub fn check_reading(batch: Table<'_>, finite: bool) -> Result<()> {
-    if finite { Ok(()) } else { Err(batch.blame("the data")) }
-}
-
-/// Visits every row once more, and refuses a shape other than that of the `first` reading.
+/// Visits every row once more, and refuses a shape other than that of the `first` reading. Only that
+/// one checks every cell, so `visit` returns whether what it computed from a batch is finite.
 pub fn read_again(
     data: &mut Rows<'_>,
     first: &Statistics,
-    visit: &mut dyn FnMut(Table<'_>) -> Result<()>,
+    visit: &mut dyn FnMut(Table<'_>) -> Result<bool>,
 ) -> Result<()> {
-    let rows = read_batches(data, Some(first.origin.len()), &mut |x| visit(x).map(Continue))?;
+    let rows = read_batches(data, Some(first.origin.len()), &mut |batch| {
+        if visit(batch)? { Ok(Continue(())) } else { Err(batch.blame("the data")) }
+    })?;
     check_shape("rows on reading again", first.rows, rows)
 }

@@ -99,7 +99,10 @@ fn add_rows<T: Real>(
             write_lower_square(square.as_mut(), block.as_ref(), threads);
             match partial {
                 Some(scatter) => scatter.merge(statistics, square),
-                None => *partial = Some(Scatter::new(statistics, square)),
+                None => {
+                    let lower = faer::zip!(&*square).map(|faer::unzip!(cell)| cell.widen());
+                    *partial = Some(Scatter { statistics, lower });
+                }
             }
         });
         Ok(())
@@ -113,10 +116,6 @@ struct Scatter {
 }
 
 impl Scatter {
-    fn new<P: Real>(statistics: Statistics, lower: &Mat<P>) -> Self {
-        Self { statistics, lower: faer::zip!(lower).map(|faer::unzip!(cell)| cell.widen()) }
-    }
-
     /// Adds other rows' products and those of the gap between the means, in the joint ranges.
     /// Nothing is subtracted, so nothing cancels.
     fn merge<P: Real>(&mut self, other: Statistics, products: &Mat<P>) {

@@ -7,7 +7,7 @@ use fearless_simd::{Simd, dispatch};
 
 use super::Pca;
 use super::algebra::{Real, reciprocal};
-use super::batches::{check_reading, read_again, read_batches};
+use super::batches::{read_again, read_batches};
 use crate::data::blocks::{BLOCK, Block, fill_partials, partials, store, vector, vector_starts};
 use crate::data::{Rows, Statistics, Table, with_view};
 use crate::kernels::level;
@@ -142,7 +142,7 @@ impl Frame {
                 }
                 Ok(())
             })?;
-            check_reading(batch, squares.iter().flatten().all(|sum| sum.is_finite()))
+            Ok(squares.iter().flatten().all(|sum| sum.is_finite()))
         })?;
         let squares: Vec<f64> =
             (0..columns).map(|j| squares.iter().map(|partial| partial[j]).sum()).collect();

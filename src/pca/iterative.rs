@@ -5,7 +5,7 @@ use faer::{Mat, MatMut, MatRef};
 
 use super::Keep;
 use super::algebra::{Real, add, for_bands, narrowed, product};
-use super::batches::{check_reading, read_again};
+use super::batches::read_again;
 use super::eigen::Eigen;
 use super::frame::Frame;
 use super::lanczos::Lanczos;
@@ -59,7 +59,7 @@ fn leading<P: Real>(data: &mut Rows<'_>, frame: &Frame, count: usize) -> Result<
         read_again(data, &frame.statistics, &mut |batch| {
             let codes = narrowed::<P>(table_product(batch, frame, vectors.as_ref()).as_ref());
             add_transposed_product(image.as_mut(), batch, frame, codes.as_ref());
-            check_reading(batch, codes.is_all_finite() && image.is_all_finite())
+            Ok(codes.is_all_finite() && image.is_all_finite())
         })?;
         Ok(image)
     })?;
