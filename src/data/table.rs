@@ -116,10 +116,14 @@ impl<'a> Table<'a> {
 
     /// Names the cell that spoilt a result: the first that is not finite, or else the largest.
     pub fn blame(self, what: &'static str) -> Error {
+        self.check_within(what, f64::MAX).err().unwrap_or_else(|| self.blame_largest(what))
+    }
+
+    /// Names the largest cell, passing over any that is missing.
+    pub fn blame_largest(self, what: &'static str) -> Error {
         let largest = with_view!(self, x => x.fold(0.0, |most, cell| cell.widen().abs().max(most)));
-        self.check_within(what, f64::MAX)
-            .and_then(|()| self.check_within(what, largest.next_down()))
-            .expect_err("there is a largest cell")
+        let (row, column) = self.find(|_, _, cell| cell.abs() == largest).unwrap_or_default();
+        Error::TooLarge { what, value: self.get(row, column), row, column }
     }
 
     pub fn select_rows(self, rows: Range<usize>) -> Self {

@@ -135,14 +135,8 @@ impl fmt::Debug for Layer {
 }
 
 fn narrow(values: Table<'_>, what: &'static str) -> Result<Array2<f32>> {
-    let shape = (values.rows(), values.columns());
-    let narrowed = Array2::from_shape_fn(shape, |(row, column)| values.get(row, column) as f32);
-    match narrowed.indexed_iter().find(|(_, value)| !value.is_finite()) {
-        Some(((row, column), _)) => {
-            Err(Error::bad_cell(what, values.get(row, column), row, column))
-        }
-        None => Ok(narrowed),
-    }
+    values.refuse(what, |_, _, value| !(value as f32).is_finite())?;
+    Ok(Array2::from_shape_fn((values.rows(), values.columns()), |(i, j)| values.get(i, j) as f32))
 }
 
 /// Refuses widths that make no network, or too large a one.

@@ -229,10 +229,7 @@ impl Training {
     }
 
     pub(crate) fn thread_limit(&self) -> usize {
-        match self.threads {
-            Some(1) => 1,
-            threads => rayon::current_num_threads().min(threads.unwrap_or(usize::MAX)),
-        }
+        crate::kernels::threads::available(self.threads.unwrap_or(usize::MAX))
     }
 
     pub(super) fn report(&self, epoch: &Epoch) -> ControlFlow<()> {

@@ -12,7 +12,7 @@ use crate::kernels::memory::{self, Blocks, Plain};
 use crate::kernels::restore::Units;
 use crate::kernels::{Buffer, View, classes, sums};
 use crate::model::{Readout, Refills};
-use crate::{Error, Float, Result};
+use crate::{Float, Result};
 
 /// Multiply-adds that make it worth waking a thread.
 const TASK_WORK: usize = 2 << 20;
@@ -216,7 +216,9 @@ impl<'a> Pipeline<'a> {
             let outputs = block.current.dense(rows, self.outputs()).into_view();
             if !sums::all_finite(outputs) {
                 self.scaler.scale(block.next.dense(rows, columns), x, WHAT)?;
-                return Err(overflow(outputs, x));
+                let is_spoilt = |&row: &usize| !sums::all_finite(outputs.select_rows(row..row + 1));
+                let row = (0..rows).find(is_spoilt).unwrap_or(0);
+                return Err(x.select_rows(row..row + 1).blame_largest(WHAT).after_rows(row));
             }
             finish(Outputs { y: outputs, x, spare: [&mut block.next, holes] });
             Ok(())
@@ -226,14 +228,4 @@ impl<'a> Pipeline<'a> {
 
 fn one_row<T: Float>(row: &[T]) -> Table<'_> {
     T::table(ArrayView1::from(row).insert_axis(Axis(0)))
-}
-
-/// Blames an overflow on the largest cell of its row.
-fn overflow(outputs: View<'_>, x: Table<'_>) -> Error {
-    let row = (0..x.rows())
-        .find(|&row| !sums::all_finite(outputs.select_rows(row..row + 1)))
-        .unwrap_or(0);
-    let size = |column: &usize| x.get(row, *column).abs().max(0.0).to_bits();
-    let column = (0..x.columns()).max_by_key(size).unwrap_or(0);
-    Error::TooLarge { what: WHAT, value: x.get(row, column), row, column }
 }
