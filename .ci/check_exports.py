@@ -6,7 +6,9 @@ Usage: check_exports.py FOLDER, where the test `exports::every_model_is_exported
 import json
 import sys
 import zlib
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -26,7 +28,7 @@ MODELS = {
     "Stack",
 }
 EXACT_OUTPUTS = {"labels": "int64", "flags": "bool"}
-ACTIVATIONS = {
+ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
     "tanh": np.tanh,
     "linear": lambda sums: sums,
     "logistic": lambda sums: 1 / (1 + np.exp(-sums)),
