@@ -116,3 +116,18 @@ fn every_stage_holds_out_the_same_rows() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_bad_cell_in_a_later_window_is_named_by_its_row_in_the_source() {
+    // A window holds 4,096 of these rows.
+    let clean = surface(6000, 1024, 1).mapv(|cell| cell as f32);
+    let mut spoilt = clean.clone();
+    spoilt[[5432, 7]] = f32::NAN;
+    let mut readings = 0..;
+    let chunks = || {
+        let x = if readings.next() < Some(2) { &clean } else { &spoilt };
+        Ok::<_, io::Error>(x.axis_chunks_iter(Axis(0), 700).map(Ok))
+    };
+    let trainer = Autoencoder::new(1024, 4).scaling(Scaling::None).training(epochs(3));
+    assert_names(trainer.fit_chunks(chunks), "at row 5432, column 7");
+}
