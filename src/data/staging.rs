@@ -70,8 +70,7 @@ fn copy<'a, T: Float>(
 
     let (width, len) = (x.ncols(), rows.len() * x.ncols());
     if room.len() < len {
-        *room = memory::reserve(len);
-        room.resize(len, T::zero());
+        *room = memory::filled(len, T::zero());
     }
     let tasks = room[..len].chunks_mut(TASK_ROWS * width).zip(rows.chunks(TASK_ROWS));
     threads::for_each(threads.min(len >> 16), tasks, |(out, rows)| copy_rows(out, x, rows));

@@ -32,9 +32,7 @@ impl Buffer {
     }
 
     pub fn zeros(len: usize) -> Self {
-        let mut lines = super::memory::reserve(len.div_ceil(LINE));
-        lines.resize(len.div_ceil(LINE), Line([0.0; LINE]));
-        Self(lines)
+        Self(super::memory::filled(len.div_ceil(LINE), Line([0.0; LINE])))
     }
 
     /// The `values`, and zeros up to the end of a line.

@@ -23,6 +23,13 @@ pub(crate) fn reserve<T>(len: usize) -> Vec<T> {
     values
 }
 
+/// `len` copies of `value`, in memory from [`reserve`].
+pub(crate) fn filled<T: Clone>(len: usize, value: T) -> Vec<T> {
+    let mut values = reserve(len);
+    values.resize(len, value);
+    values
+}
+
 /// Refuses a job whose `bytes` the system would not give. Asking first, without touching them, turns
 /// what would abort the process into an error.
 pub(crate) fn check_room(bytes: usize) -> Result<(), Error> {

@@ -3,9 +3,10 @@
 //! Left alone, consistency is easiest to reach by merging classes, or by blurring a boundary that
 //! has no gap around it. So the classes' shares are steered, and the perturbation adapts.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use ndarray::{ArrayView1, ArrayView2, ArrayViewMut2};
+use ndarray::{ArrayView2, ArrayViewMut2};
 
 use super::{Consistency, Strength};
 
@@ -92,12 +93,14 @@ impl Teacher {
         self.count(guesses, progress);
         self.steer(progress);
         let weight = through(JOINING, progress) * self.borne.powi(2);
-        for (mut targets, guesses) in targets.rows_mut().into_iter().zip(guesses.rows()) {
-            for ((target, guess), boost) in targets.iter_mut().zip(guesses).zip(&self.boosts) {
-                *target = guess * (guess * boost + 1e-15);
+        for row in 0..guesses.nrows() {
+            let mut sum = 0.0;
+            for (class, boost) in self.boosts.iter().enumerate() {
+                let guess = guesses[[row, class]];
+                targets[[row, class]] = guess * (guess * boost + 1e-15);
+                sum += targets[[row, class]];
             }
-            let scale = weight / targets.iter().sum::<f32>();
-            targets.iter_mut().for_each(|target| *target *= scale);
+            (0..self.boosts.len()).for_each(|class| targets[[row, class]] *= weight / sum);
         }
     }
 
@@ -108,9 +111,8 @@ impl Teacher {
         scores: ArrayView2<'_, f32>,
         progress: f64,
     ) {
-        let pairs = guesses.rows().into_iter().zip(scores.rows());
-        let flips = pairs.filter(|&(before, after)| best(before) != best(after)).count() as f32
-            / guesses.nrows() as f32;
+        let flipped = (0..guesses.nrows()).filter(|&row| best(guesses, row) != best(scores, row));
+        let flips = flipped.count() as f32 / guesses.nrows() as f32;
         if progress < FIRMING.start {
             self.early_flips += 0.01 * (flips - self.early_flips);
         } else {
@@ -121,15 +123,13 @@ impl Teacher {
     fn count(&mut self, guesses: ArrayView2<'_, f32>, progress: f64) {
         let rows = guesses.nrows();
         for (class, recent) in self.recent.iter_mut().enumerate() {
-            let share = guesses.column(class).sum() / rows as f32;
+            let share = (0..rows).map(|row| guesses[[row, class]]).sum::<f32>() / rows as f32;
             *recent += FORGETTING * (share - *recent);
         }
         // By vote, since a network that has hardly begun gives every class about the labels' share.
         if progress < JOINING.start {
             self.first.iter_mut().for_each(|share| *share *= 1.0 - FORGETTING);
-            for row in guesses.rows() {
-                self.first[best(row)] += FORGETTING / rows as f32;
-            }
+            (0..rows).for_each(|row| self.first[best(guesses, row)] += FORGETTING / rows as f32);
         }
     }
 
@@ -152,12 +152,14 @@ impl Teacher {
     }
 }
 
-/// The class with the highest score. A single score is the second class's, against 0 for the first.
-fn best(scores: ArrayView1<'_, f32>) -> usize {
-    let higher =
-        |best: (usize, f32), (class, &score)| if score > best.1 { (class, score) } else { best };
-    match scores.len() {
-        1 => usize::from(scores[0] > 0.0),
-        _ => scores.iter().enumerate().fold((0, f32::NEG_INFINITY), higher).0,
+/// A row's highest-scoring class. A single score is the second class's, against 0 for the first.
+#[inline]
+fn best(scores: ArrayView2<'_, f32>, row: usize) -> usize {
+    let (mut best, mut highest) = (0, f32::NEG_INFINITY);
+    for class in 0..scores.ncols() {
+        let score = scores[[row, class]];
+        best = select_unpredictable(score > highest, class, best);
+        highest = if score > highest { score } else { highest };
     }
+    if scores.ncols() == 1 { usize::from(highest > 0.0) } else { best }
 }

@@ -95,8 +95,10 @@ impl Shard {
         for (number, ends) in plan.levels.windows(2).enumerate() {
             let (tied_to, activation) = (plan.tied_to(number), plan.layers[number].activation);
             let rows = if tied_to.is_some() { 0 } else { ends[0].width };
-            let [mut weights, mut biases] =
-                [rows, 1].map(|rows| Array2::zeros((rows, ends[1].width)));
+            let [mut weights, mut biases] = [rows, 1].map(|rows| {
+                let cells = crate::kernels::memory::filled(rows * ends[1].width, 0.0);
+                Array2::from_shape_vec((rows, ends[1].width), cells).expect("they fill the shape")
+            });
             for shard in &shards[..ends[0].owners.max(ends[1].owners)] {
                 let Part { rows, columns, block, bias, .. } = &shard.parts[number];
                 block.weights.assign_to(weights.slice_mut(s![rows.clone(), columns.clone()]));

@@ -102,9 +102,17 @@ impl Weights {
     }
 
     pub fn assign(&mut self, values: ArrayView2<'_, f32>) {
+        let mut scratch = Buffer::empty();
         for columns in panels(0..self.shape.columns) {
             let mut panel = self.shape.view_mut(&mut self.cells, columns.clone());
-            panel.array_mut().assign(&values.slice(s![.., columns]));
+            if values.strides()[1] <= 1 {
+                panel.array_mut().assign(&values.slice(s![.., columns]));
+            } else {
+                // `ndarray` would transpose a cell at a time.
+                let mut turned = scratch.dense(columns.len(), values.nrows());
+                turned.array_mut().assign(&values.slice(s![.., columns]).t());
+                transpose(panel, turned.view());
+            }
         }
     }
 
