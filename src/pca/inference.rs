@@ -6,12 +6,13 @@ use std::sync::OnceLock;
 
 use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
-use ndarray::ArrayView2;
+use ndarray::{Array2, ArrayRef2, ArrayView1, ArrayView2, Axis};
 
 use super::PcaModel;
-use super::product::{TILE_ROWS, Tile, Weights};
+use super::product::{TILE_ROWS, Weights};
 use crate::data::blocks::{Block, LANES};
 use crate::data::{Cells, Table};
+use crate::error::check_shape;
 use crate::kernels::level;
 use crate::kernels::memory::{self, Blocks};
 use crate::{Float, Result};
@@ -26,39 +27,28 @@ pub enum Wanted {
     ColumnErrors,
 }
 
-/// `width` results for each row, row after row. The shapes must fit the model.
-pub fn run<T: Float>(
-    model: &PcaModel,
-    wanted: Wanted,
-    input: Table<'_>,
-    width: usize,
-) -> Result<Vec<T>> {
-    let job = Job::new(model, wanted);
-    let rows = ((1 << 15) / model.mean.len()).max(1).next_multiple_of(8 * TILE_ROWS);
-    let blocks = Blocks {
-        len: rows * width,
-        fewest: 2,
-        threads: model.runtime.threads.unwrap_or(usize::MAX),
-    };
-    memory::fill(input.rows() * width, blocks, |number, result| {
-        job.run(input, number * rows, T::cells(result), width)
-    })
-}
+impl PcaModel {
+    pub(super) fn apply<T: Float>(&self, x: &ArrayRef2<T>, wanted: Wanted) -> Result<Array2<T>> {
+        let (job, input) = (Job::new(self, wanted, x.ncols())?, Table::of(x).check_size()?);
+        let rows = ((1 << 15) / self.mean.len()).max(1).next_multiple_of(8 * TILE_ROWS);
+        let threads = self.runtime.threads.unwrap_or(usize::MAX);
+        let blocks = Blocks { len: rows * job.width, fewest: 2, threads };
+        let results = memory::fill(x.nrows() * job.width, blocks, |number, out| {
+            job.run(input, number * rows, T::cells(out))
+        })?;
+        Ok(Array2::from_shape_vec((x.nrows(), job.width), results).expect("they fill the shape"))
+    }
 
-/// The results for a table of one row, in the caller's buffer. The shapes must fit the model.
-pub fn run_row(
-    model: &PcaModel,
-    wanted: Wanted,
-    row: Table<'_>,
-    out: Cells<'_>,
-    width: usize,
-) -> Result<()> {
-    Job::new(model, wanted).run(row, 0, out, width)
+    pub(super) fn apply_row<T: Float>(&self, x: &[T], out: &mut [T], wanted: Wanted) -> Result<()> {
+        let job = Job::new(self, wanted, x.len())?;
+        check_shape("places in the output buffer", job.width, out.len())?;
+        job.run(T::table(ArrayView1::from(x).insert_axis(Axis(0))), 0, T::cells(out))
+    }
 }
 
 thread_local! {
-    /// Centred rows, their codes, and those decoded.
-    static TILES: RefCell<[Tile; 3]> = const { RefCell::new([const { Tile::empty() }; 3]) };
+    /// Room for a few centred rows, their codes, and those decoded.
+    static ROOM: RefCell<Vec<f64>> = const { RefCell::new(Vec::new()) };
 }
 
 /// What a model holds only to run with.
@@ -88,61 +78,55 @@ struct Job<'a> {
     wanted: Wanted,
     mean: &'a [f64],
     components: usize,
+    /// The results for each row.
+    width: usize,
     encoder: Option<&'a Weights>,
     decoder: Option<&'a Weights>,
 }
 
 impl<'a> Job<'a> {
-    fn new(model: &'a PcaModel, wanted: Wanted) -> Self {
+    /// Refuses an input whose width, `found`, is wrong.
+    fn new(model: &'a PcaModel, wanted: Wanted, found: usize) -> Result<Self> {
         let (components, columns) = model.components.dim();
+        let (what, input_width, width) = match wanted {
+            Wanted::Codes => ("columns", columns, components),
+            Wanted::Decoded => ("columns of codes", components, columns),
+            Wanted::Reconstruction | Wanted::ColumnErrors => ("columns", columns, columns),
+            Wanted::Errors => ("columns", columns, 1),
+        };
+        check_shape(what, input_width, found)?;
         let loading = |k: usize, j: usize| model.components[[k, j]];
         let scale = |k: usize, j: usize| model.code_scale[k] * model.scale[j];
         let encoder = || Weights::new(columns, components, |j, k| loading(k, j) / scale(k, j));
         let decoder = || Weights::new(components, columns, |k, j| loading(k, j) * scale(k, j));
-        Self {
+        Ok(Self {
             wanted,
             mean: model.mean.as_slice().expect("the mean is contiguous"),
             components,
+            width,
             encoder: (wanted != Wanted::Decoded)
                 .then(|| model.runtime.encoder.get_or_init(encoder)),
             decoder: (wanted != Wanted::Codes).then(|| model.runtime.decoder.get_or_init(decoder)),
-        }
+        })
     }
 
-    fn run(
-        &self,
-        input: Table<'_>,
-        first_row: usize,
-        result: Cells<'_>,
-        width: usize,
-    ) -> Result<()> {
-        match (input, result) {
-            (Table::F32(input), Cells::F32(result)) => {
-                self.run_typed(input, first_row, result, width)
-            }
-            (Table::F64(input), Cells::F64(result)) => {
-                self.run_typed(input, first_row, result, width)
-            }
+    fn run(&self, input: Table<'_>, first_row: usize, out: Cells<'_>) -> Result<()> {
+        match (input, out) {
+            (Table::F32(x), Cells::F32(out)) => self.run_typed(x, first_row, out),
+            (Table::F64(x), Cells::F64(out)) => self.run_typed(x, first_row, out),
             _ => unreachable!("results have the input's type"),
         }
     }
 
-    fn run_typed<T: Float>(
-        &self,
-        input: ArrayView2<'_, T>,
-        first_row: usize,
-        result: &mut [T],
-        width: usize,
-    ) -> Result<()> {
-        let block =
-            Block::new(input, first_row..first_row + result.len() / width, 0..input.ncols());
-        let failure = TILES.with_borrow_mut(|tiles| match block.dim() {
-            (1, _) => dispatch!(level(), simd => self.run_block::<_, T, 1>(simd, &block, tiles, result, width)),
-            _ => dispatch!(level(), simd => self.run_block::<_, T, TILE_ROWS>(simd, &block, tiles, result, width)),
+    fn run_typed<T: Float>(&self, x: ArrayView2<T>, first_row: usize, out: &mut [T]) -> Result<()> {
+        let block = Block::new(x, first_row..first_row + out.len() / self.width, 0..x.ncols());
+        let failure = ROOM.with_borrow_mut(|room| match block.dim() {
+            (1, _) => dispatch!(level(), simd => self.run_block::<_, T, 1>(simd, &block, room, out)),
+            _ => dispatch!(level(), simd => self.run_block::<_, T, TILE_ROWS>(simd, &block, room, out)),
         });
         let Some(row) = failure.map(|row| first_row + row) else { return Ok(()) };
         let what = if self.wanted == Wanted::Decoded { "the codes" } else { "the data" };
-        Err(T::table(input).select_rows(row..row + 1).blame(what).after_rows(row))
+        Err(T::table(x).select_rows(row..row + 1).blame(what).after_rows(row))
     }
 
     /// Returns the first row whose result is not finite. Any bad cell makes it so.
@@ -151,20 +135,22 @@ impl<'a> Job<'a> {
         &self,
         simd: S,
         block: &Block<'_, T>,
-        [centred, codes, decoded]: &mut [Tile; 3],
+        room: &mut Vec<f64>,
         result: &mut [T],
-        width: usize,
     ) -> Option<usize> {
-        centred.reset(ROWS, self.mean.len());
-        codes.reset(ROWS, self.components);
-        decoded.reset(ROWS, self.mean.len());
+        // Rows are padded with zeros to whole vectors.
+        let [d, k] = [self.mean.len(), self.components].map(|len| len.next_multiple_of(LANES));
+        room.clear();
+        room.resize(ROWS * (2 * d + k), 0.0);
+        let (centred, rest) = room.split_at_mut(ROWS * d);
+        let ((codes, decoded), width) = (rest.split_at_mut(ROWS * k), self.width);
 
         for (tile, result) in result.chunks_mut(ROWS * width).enumerate() {
             for row in 0..result.len() / width {
                 let cells = block.row(tile * ROWS + row);
                 match self.encoder {
-                    Some(_) => combine(centred.row_mut(row), cells, self.mean, |x, mean| x - mean),
-                    None => convert(codes.row_mut(row), cells),
+                    Some(_) => combine(&mut centred[row * d..], cells, self.mean, |x, m| x - m),
+                    None => convert(&mut codes[row * k..], cells),
                 }
             }
             if let Some(encoder) = &self.encoder {
@@ -174,9 +160,9 @@ impl<'a> Job<'a> {
                 decoder.multiply::<S, ROWS>(simd, codes, decoded);
             }
             for (row, result) in result.chunks_mut(width).enumerate() {
-                let (centred, decoded) = (centred.row(row), decoded.row(row));
+                let (centred, decoded) = (&centred[row * d..][..d], &decoded[row * d..][..d]);
                 match self.wanted {
-                    Wanted::Codes => convert(result, codes.row(row)),
+                    Wanted::Codes => convert(result, &codes[row * k..]),
                     Wanted::Decoded | Wanted::Reconstruction => {
                         combine(result, decoded, self.mean, |x, mean| x + mean);
                     }

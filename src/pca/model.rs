@@ -4,9 +4,7 @@ use std::fmt;
 
 use ndarray::{Array1, Array2, ArrayRef2, ArrayView1, ArrayView2, Axis};
 
-use super::inference::{self, Runtime, Wanted};
-use crate::data::Table;
-use crate::error::check_shape;
+use super::inference::{Runtime, Wanted};
 use crate::{Float, Result};
 
 /// k components of d columns, fitted by [`Pca`](crate::Pca) or
@@ -108,51 +106,25 @@ impl PcaModel {
 
     /// Writes the k codes of one `row` of d into `code`, [without allocating](crate#one-row-at-a-time).
     pub fn encode_row<T: Float>(&self, row: &[T], code: &mut [T]) -> Result<()> {
-        self.apply_to_row(row, code, Wanted::Codes)
+        self.apply_row(row, code, Wanted::Codes)
     }
 
     /// Expands one `code` of k into the d cells of `out`, [without allocating](crate#one-row-at-a-time).
     pub fn decode_row<T: Float>(&self, code: &[T], out: &mut [T]) -> Result<()> {
-        self.apply_to_row(code, out, Wanted::Decoded)
+        self.apply_row(code, out, Wanted::Decoded)
     }
 
     /// Writes the reconstruction of one `row` of d into the d cells of `out`,
     /// [without allocating](crate#one-row-at-a-time).
     pub fn reconstruct_row<T: Float>(&self, row: &[T], out: &mut [T]) -> Result<()> {
-        self.apply_to_row(row, out, Wanted::Reconstruction)
+        self.apply_row(row, out, Wanted::Reconstruction)
     }
 
     /// The squared distance of one `row` of d from its reconstruction,
     /// [without allocating](crate#one-row-at-a-time).
     pub fn error_row<T: Float>(&self, row: &[T]) -> Result<T> {
         let mut error = [T::zero()];
-        self.apply_to_row(row, &mut error, Wanted::Errors).map(|()| error[0])
-    }
-
-    fn apply<T: Float>(&self, input: &ArrayRef2<T>, wanted: Wanted) -> Result<Array2<T>> {
-        let width = self.result_width(input.ncols(), wanted)?;
-        let results = inference::run(self, wanted, Table::of(input).check_size()?, width)?;
-        Ok(Array2::from_shape_vec((input.nrows(), width), results)
-            .expect("every row has its results"))
-    }
-
-    fn apply_to_row<T: Float>(&self, row: &[T], out: &mut [T], wanted: Wanted) -> Result<()> {
-        let width = self.result_width(row.len(), wanted)?;
-        check_shape("places in the output buffer", width, out.len())?;
-        let row = T::table(ArrayView1::from(row).insert_axis(Axis(0)));
-        inference::run_row(self, wanted, row, T::cells(out), width)
-    }
-
-    /// The results in a row, if the input's width, `found`, is right.
-    fn result_width(&self, found: usize, wanted: Wanted) -> Result<usize> {
-        let (components, columns) = self.components.dim();
-        let (what, input_width, output_width) = match wanted {
-            Wanted::Codes => ("columns", columns, components),
-            Wanted::Decoded => ("columns of codes", components, columns),
-            Wanted::Reconstruction | Wanted::ColumnErrors => ("columns", columns, columns),
-            Wanted::Errors => ("columns", columns, 1),
-        };
-        check_shape(what, input_width, found).map(|()| output_width)
+        self.apply_row(row, &mut error, Wanted::Errors).map(|()| error[0])
     }
 }
 
