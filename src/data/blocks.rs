@@ -82,11 +82,6 @@ impl<'a, T: Float> Block<'a, T> {
     pub fn row(&self, index: usize) -> &[T] {
         self.0.row(index).to_slice().expect("`new` made the rows contiguous")
     }
-
-    #[inline(always)]
-    pub fn iter(&self) -> impl Iterator<Item = &[T]> {
-        (0..self.0.nrows()).map(|index| self.row(index))
-    }
 }
 
 /// Where the vectors that cover a row start. Overlapping is quicker than a scalar tail.

@@ -1,10 +1,11 @@
 //! A progress bar for training.
 
 use std::ops::ControlFlow;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
+use crate::kernels::threads::lock;
 use crate::{Epoch, Training};
 
 const RUNNING: &str = "{prefix:10} {bar:12} epoch {pos}/{len}, {wide_msg} {eta:>3} left";
@@ -16,7 +17,7 @@ impl Training {
     pub fn progress_bar(self) -> Self {
         let current = Mutex::new(None::<Bar>);
         self.callback(move |epoch| {
-            let mut current = current.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut current = lock(&current);
             if epoch.epoch == 1 {
                 // A fit that failed, or that another callback stopped, never ended its last bar.
                 *current = None;

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::convert::Infallible;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::{Arc, Mutex, PoisonError, RwLock, TryLockError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, TryLockError};
 
 type Work<'a> = dyn Fn(usize) + Sync + 'a;
 
@@ -50,15 +50,20 @@ pub(super) fn with_helpers(workers: usize, work: &Work<'_>) {
                 && let Some(work) = *invitation
                 && let Err(panic) = catch_unwind(AssertUnwindSafe(|| work(worker)))
             {
-                *shared.panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(panic);
+                *lock(&shared.panic) = Some(panic);
             }
         });
     }
     work(0);
     drop(withdraw);
-    if let Some(panic) = shared.panic.lock().unwrap_or_else(PoisonError::into_inner).take() {
+    if let Some(panic) = lock(&shared.panic).take() {
         resume_unwind(panic);
     }
+}
+
+/// Locks a mutex even if a panic has poisoned it, since that panic is passed on by itself.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The size of the current pool, or `limit` if that is less. A limit of 1 starts no pool.
@@ -73,19 +78,18 @@ pub(crate) fn try_for_each<Item, E: Send>(
     work: impl Fn(Item) -> Result<(), E> + Sync,
 ) -> Result<(), E> {
     let (items, failures) = (Mutex::new(items.enumerate()), Mutex::new(Vec::new()));
-    let next = || items.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let next = || lock(&items).next();
     with_helpers(workers, &|_| {
         while let Some((index, item)) = next() {
             if let Err(error) = work(item) {
-                return failures
-                    .lock()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .push((index, error));
+                return lock(&failures).push((index, error));
             }
         }
     });
-    let failures = failures.into_inner().unwrap_or_else(PoisonError::into_inner);
-    failures.into_iter().min_by_key(|(index, _)| *index).map_or(Ok(()), |(_, error)| Err(error))
+    lock(&failures)
+        .drain(..)
+        .min_by_key(|(index, _)| *index)
+        .map_or(Ok(()), |(_, error)| Err(error))
 }
 
 /// Like [`try_for_each`], for work that cannot fail.

@@ -1,7 +1,7 @@
 //! Matrix products and orthogonalisation, cut into tasks by shape alone.
 
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use faer::linalg::matmul::{matmul, triangular};
 use faer::prelude::{Reborrow, ReborrowMut};
@@ -11,11 +11,11 @@ use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use triangular::BlockStructure::{Rectangular, TriangularLower};
 
-use crate::kernels::threads;
+use crate::kernels::threads::{self, lock};
 use crate::{Error, Float, Result};
 
 /// A number type to form products in. Sums across blocks are always `f64`.
-pub trait Real: Float + RealField {
+pub trait Real: Float + RealField + Default {
     /// The relative size of one rounding.
     const ROUNDING: f64;
 }
@@ -112,28 +112,18 @@ pub fn for_bands<P: Real>(
     threads::for_each(threads, bands, |(rows, band)| work(rows, band));
 }
 
-/// Room to square blocks in. Fresh memory for each would cost a page fault every few rows.
-pub struct Workspace<P> {
-    pub block: Mat<P>,
-    pub square: Mat<P>,
-}
-
-/// Lends out workspaces, and makes only as many as are in use at once.
-pub struct Workspaces<P>(Mutex<Vec<Workspace<P>>>);
+/// Room for blocks and their squares. Fresh memory for each would cost a page fault every few rows.
+#[derive(Default)]
+pub struct Workspaces<P>(Mutex<Vec<[Mat<P>; 2]>>);
 
 impl<P: Real> Workspaces<P> {
-    pub fn new() -> Self {
-        Self(Mutex::default())
-    }
-
-    /// Every call must ask for a square of the same `side`.
-    pub fn with(&self, side: usize, work: impl FnOnce(&mut Workspace<P>)) {
-        let idle = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let lent = idle().pop();
-        let mut workspace =
-            lent.unwrap_or_else(|| Workspace { block: Mat::new(), square: Mat::zeros(side, side) });
+    /// Lends `work` a block and a square, whose `side` must be the same in every call. Only as many
+    /// are made as are in use at once.
+    pub fn with(&self, side: usize, work: impl FnOnce(&mut [Mat<P>; 2])) {
+        let lent = lock(&self.0).pop();
+        let mut workspace = lent.unwrap_or_else(|| [Mat::new(), Mat::zeros(side, side)]);
         work(&mut workspace);
-        idle().push(workspace);
+        lock(&self.0).push(workspace);
     }
 }
 

@@ -5,7 +5,7 @@ use fearless_simd::dispatch;
 use ndarray::ArrayView2;
 
 use super::Pca;
-use super::algebra::{Real, Workspace, Workspaces, reciprocal, write_lower_square};
+use super::algebra::{Real, Workspaces, reciprocal, write_lower_square};
 use super::eigen::{Eigen, dense_eigen};
 use super::frame::{Frame, Shift};
 use crate::Result;
@@ -14,6 +14,7 @@ use crate::data::{Statistics, Table};
 use crate::kernels::level;
 
 /// A covariance matrix in the making.
+#[derive(Default)]
 pub struct Covariance {
     partials: Vec<Option<Scatter>>,
     singles: Workspaces<f32>,
@@ -24,25 +25,16 @@ pub struct Covariance {
 
 impl Covariance {
     pub fn new(columns: usize) -> Self {
-        Self {
-            partials: partials(columns.saturating_mul(columns), || None),
-            singles: Workspaces::new(),
-            doubles: Workspaces::new(),
-            rounding: 0.0,
-        }
+        Self { partials: partials(columns.saturating_mul(columns), || None), ..Self::default() }
     }
 
     /// Takes in more rows.
     pub fn add(&mut self, batch: Table<'_>, threads: usize) -> Result<()> {
-        self.rounding = match batch {
-            Table::F32(x) => {
-                add_rows(&mut self.partials, &self.singles, x, threads).map(|()| f32::ROUNDING)
-            }
-            Table::F64(x) => {
-                add_rows(&mut self.partials, &self.doubles, x, threads).map(|()| f64::ROUNDING)
-            }
-        }?;
-        Ok(())
+        self.rounding = if batch.is_single() { f32::ROUNDING } else { f64::ROUNDING };
+        match batch {
+            Table::F32(x) => add_rows(&mut self.partials, &self.singles, x, threads),
+            Table::F64(x) => add_rows(&mut self.partials, &self.doubles, x, threads),
+        }
     }
 
     /// Solves, once at least one row has been added.
@@ -73,13 +65,8 @@ impl Covariance {
         // Products round in proportion to their own two columns. So a component that lies among
         // small columns is known well, even beside huge ones.
         let noise = 8.0 * (columns.len() as f64).sqrt() * self.rounding;
-        eigen.zero_noise(|vector| {
-            noise
-                * columns
-                    .clone()
-                    .map(|j| squares[j] * (vector[j] * rescale[j]).powi(2))
-                    .sum::<f64>()
-        });
+        let spread = |(j, loading): (usize, &f64)| squares[j] * (loading * rescale[j]).powi(2);
+        eigen.zero_noise(|vector| noise * vector.iter().enumerate().map(spread).sum::<f64>());
         eigen.truncate(options.keep, frame.total);
         Ok((frame, eigen))
     }
@@ -94,7 +81,7 @@ fn add_rows<T: Real>(
     fill_partials(partials, x.nrows(), BLOCK, threads, |partial, range, threads| {
         let rows = Block::new(x, range.clone(), 0..x.ncols());
         let statistics = Statistics::of(&rows, range.start)?;
-        workspaces.with(x.ncols(), |Workspace { block, square }| {
+        workspaces.with(x.ncols(), |[block, square]| {
             Shift::by_range(&statistics).load(&rows, 0, block);
             write_lower_square(square.as_mut(), block.as_ref(), threads);
             match partial {

@@ -3,7 +3,7 @@
 use std::ops::{ControlFlow::Continue, Range};
 
 use faer::Mat;
-use fearless_simd::{Simd, dispatch};
+use fearless_simd::dispatch;
 
 use super::Pca;
 use super::algebra::{Real, reciprocal};
@@ -36,29 +36,17 @@ impl Shift {
     ) {
         let (rows, columns) = block.dim();
         into.resize_with(columns, rows, |_, _| P::narrow(0.0));
-        dispatch!(level(), simd => self.write(simd, block, first_column, into));
-    }
-
-    #[inline(always)]
-    fn write<S: Simd, T: Float, P: Real>(
-        &self,
-        simd: S,
-        block: &Block<'_, T>,
-        first_column: usize,
-        into: &mut Mat<P>,
-    ) {
-        let columns = into.nrows();
         let origin = &self.origin[first_column..][..columns];
         let offset = &self.offset[first_column..][..columns];
         let factor = &self.factor[first_column..][..columns];
-        for (index, row) in block.iter().enumerate() {
-            let (row, shifted) = (&row[..columns], &mut into.col_as_slice_mut(index)[..columns]);
+        dispatch!(level(), simd => for index in 0..rows {
+            let (row, shifted) = (&block.row(index)[..columns], &mut into.col_as_slice_mut(index)[..columns]);
             for at in vector_starts(columns) {
                 let centred =
                     vector(simd, row, at) - vector(simd, origin, at) - vector(simd, offset, at);
                 store(centred * vector(simd, factor, at), shifted, at);
             }
-        }
+        });
     }
 
     /// The shifted transpose, columns × rows, of any part of a table.

@@ -4,7 +4,7 @@
 use faer::Mat;
 
 use super::Keep;
-use super::algebra::{GramSchmidt, Real, Workspace, Workspaces, add, narrowed, write_lower_square};
+use super::algebra::{GramSchmidt, Real, Workspaces, add, narrowed, write_lower_square};
 use super::eigen::{Eigen, dense_eigen};
 use super::frame::Frame;
 use super::iterative::add_transposed_product;
@@ -15,10 +15,10 @@ use crate::data::{Table, with_view};
 /// Solves with products in `P`.
 pub fn solve<P: Real>(table: Table<'_>, frame: &Frame, keep: Keep) -> Result<Eigen> {
     let (rows, columns) = (table.rows(), table.columns());
-    let workspaces = Workspaces::<P>::new();
+    let workspaces = Workspaces::<P>::default();
     let mut sums = partials(rows.saturating_mul(rows), || None);
     fill_partials(&mut sums, columns, BLOCK, frame.threads, |sum, strip, threads| {
-        workspaces.with(rows, |Workspace { block, square }| {
+        workspaces.with(rows, |[block, square]| {
             let start = strip.start;
             with_view!(table, x => frame.shift.load(&Block::new(x, 0..rows, strip), start, block));
             write_lower_square(square.as_mut(), block.transpose(), threads);

@@ -61,7 +61,9 @@ impl Lanczos {
 
             // Only the newest block's product reaches outside the basis.
             let residuals = product(next.as_ref(), vectors.get(old.., ..self.count), threads);
-            if held == side || self.accepts(&values, residuals.as_ref()) {
+            let limit =
+                |j: usize| self.tolerance * values[j].abs() + 2.0 * self.rounding * values[0];
+            if held == side || (0..self.count).all(|j| residuals.col(j).norm_l2() <= limit(j)) {
                 values.truncate(self.count);
                 return Ok(Some(Eigen { values, vectors: leading(self.count) }));
             }
@@ -75,11 +77,5 @@ impl Lanczos {
             }
         }
         Ok(None)
-    }
-
-    fn accepts(&self, values: &[f64], residuals: MatRef<'_, f64>) -> bool {
-        let floor = 2.0 * self.rounding * values[0];
-        let mut pairs = residuals.col_iter().zip(values);
-        pairs.all(|(residual, value)| residual.norm_l2() <= self.tolerance * value.abs() + floor)
     }
 }

@@ -50,18 +50,15 @@ pub struct Pca {
 impl Pca {
     /// Keeps this many components: at least 1, and at most the data's rows or columns.
     pub fn new(components: usize) -> Self {
-        Self::keeping(Keep::Count(components))
+        let keep = Keep::Count(components);
+        Self { keep, centre: true, standardize: false, whiten: false, threads: usize::MAX }
     }
 
     /// Keeps the fewest components that explain this share of the variance: above 0, at most 1.
     ///
     /// A sum of ratios that rounds to just over 1 keeps every component that has any variance.
     pub fn keep_variance(share: f64) -> Self {
-        Self::keeping(Keep::Share(share))
-    }
-
-    fn keeping(keep: Keep) -> Self {
-        Self { keep, centre: true, standardize: false, whiten: false, threads: usize::MAX }
+        Self { keep: Keep::Share(share), ..Self::new(1) }
     }
 
     /// Scales each code to variance 1 over the training rows. Off by default.

@@ -28,39 +28,27 @@ pub fn fit_table(options: &Pca, table: Table<'_>) -> Result<PcaModel> {
 }
 
 pub fn fit_chunks(options: &Pca, chunks: &mut dyn Chunks) -> Result<PcaModel> {
-    /// What the first batch shows the data to be.
-    enum Data {
-        Empty,
-        Small(Box<PcaModel>),
-        Tall(Covariance),
-        Wide { columns: usize, single: bool },
-    }
-
-    let mut data = Data::Empty;
+    // The first batch shows which of these the data is.
+    let (mut small, mut wide, mut tall) = (None, None, None);
     read_batches(&mut Rows::Chunks(chunks), None, &mut |batch| {
         let columns = batch.columns();
-        if let Data::Empty = data {
-            data = if batch.rows() < batch_rows(columns) {
-                Data::Small(Box::new(fit_table(options, batch)?))
-            } else if columns <= WIDEST_COVARIANCE {
-                Data::Tall(Covariance::new(columns))
-            } else {
-                Data::Wide { columns, single: batch.is_single() }
-            };
+        if tall.is_none() && batch.rows() < batch_rows(columns) {
+            small = Some(fit_table(options, batch)?);
+        } else if columns > WIDEST_COVARIANCE {
+            wide = Some((columns, batch.is_single()));
+        } else {
+            tall.get_or_insert_with(|| Covariance::new(columns)).add(batch, options.threads)?;
         }
-        match &mut data {
-            Data::Tall(covariance) => covariance.add(batch, options.threads).map(Continue),
-            _ => Ok(Break(())),
-        }
+        Ok(if tall.is_some() { Continue(()) } else { Break(()) })
     })?;
 
-    let (frame, eigen) = match data {
-        Data::Empty => return fit_table(options, Table::F64(Array2::zeros((0, 0)).view())),
-        Data::Small(model) => return Ok(*model),
-        Data::Tall(covariance) => covariance.solve(options)?,
-        Data::Wide { columns, single } => {
+    let (frame, eigen) = match (small, wide, tall) {
+        (Some(model), ..) => return Ok(model),
+        (_, Some((columns, single)), _) => {
             solve_by_rereading(options, Rows::Chunks(chunks), columns, single)?
         }
+        (.., Some(covariance)) => covariance.solve(options)?,
+        _ => return fit_table(options, Table::F64(Array2::zeros((0, 0)).view())),
     };
     model(options, frame, eigen)
 }
