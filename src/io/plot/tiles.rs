@@ -72,26 +72,18 @@ fn pixels((height, width): (usize, usize)) -> usize {
     height.saturating_mul(width)
 }
 
-/// Pixels of one grey, side by side.
-#[derive(Clone, Copy)]
-struct Run {
-    x: usize,
-    y: usize,
-    length: usize,
-}
-
 /// A grid of tiles, a pixel apart.
 struct Sheet {
     tile: (usize, usize),
     height: usize,
     width: usize,
-    /// From white to black.
-    runs: [Vec<Run>; GREYS],
+    /// From white to black: the strokes so far, and the place where the last one ended.
+    paths: [(String, (isize, isize)); GREYS],
 }
 
 impl Sheet {
     fn new(tile: (usize, usize)) -> Self {
-        Self { tile, height: 0, width: 0, runs: Default::default() }
+        Self { tile, height: 0, width: 0, paths: Default::default() }
     }
 
     /// The top and left of a place in the grid.
@@ -108,11 +100,13 @@ impl Sheet {
         let darkness = |value: f64| if low < high { (value - low) / (high - low) } else { 0.5 };
         let grey = |&value: &f64| ((darkness(value) * GREYS as f64) as usize).min(GREYS - 1);
         let greys: Vec<usize> = image.iter().map(grey).collect();
-        for (y, line) in (top..).zip(greys.chunks(width)) {
-            let mut x = left;
+        for (y, line) in (top as isize..).zip(greys.chunks(width)) {
+            let mut x = left as isize;
             for run in line.chunk_by(usize::eq) {
-                self.runs[run[0]].push(Run { x, y, length: run.len() });
-                x += run.len();
+                let (strokes, pen) = &mut self.paths[run[0]];
+                *strokes += &format!("m{} {}h{}", x - pen.0, y - pen.1, run.len());
+                x += run.len() as isize;
+                *pen = (x, y);
             }
         }
     }
@@ -122,7 +116,11 @@ impl Sheet {
         let (width, height) = (self.width * zoom, self.height * zoom + TITLE_HEIGHT);
         let title =
             printable(title).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-        let paths: String = self.runs.iter().enumerate().map(path).collect();
+        let paths = String::from_iter(self.paths.iter().enumerate().map(|(grey, (strokes, _))| {
+            // Just short of white, so that a blank tile shows against the page.
+            let level = 245 - 245 * grey / (GREYS - 1);
+            format!("<path stroke=\"rgb({level},{level},{level})\" d=\"M0 0{strokes}\"/>\n")
+        }));
         format!(
             r##"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}">
 <rect width="{width}" height="{height}" fill="#fff"/>
@@ -134,18 +132,4 @@ impl Sheet {
             middle = width / 2
         )
     }
-}
-
-/// Strokes the runs of one grey, moving to each from the end of the last.
-fn path((grey, runs): (usize, &Vec<Run>)) -> String {
-    let mut pen = (0, 0);
-    let stroke = |&Run { x, y, length }: &Run| {
-        let (right, down) = (x as isize - pen.0, y as isize - pen.1);
-        pen = ((x + length) as isize, y as isize);
-        format!("m{right} {down}h{length}")
-    };
-    let strokes: String = runs.iter().map(stroke).collect();
-    // Just short of white, so that a blank tile shows against the page.
-    let level = 245 - 245 * grey / (GREYS - 1);
-    format!("<path stroke=\"rgb({level},{level},{level})\" d=\"M0 0{strokes}\"/>\n")
 }
