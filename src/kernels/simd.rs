@@ -48,29 +48,24 @@ pub(crate) fn level() -> Level {
 /// Runs `$body` with `$simd` bound to the best instruction set whose vectors divide `$stride`.
 /// Rows of 8 floats thus run on AVX2 where AVX-512 would waste half of each vector.
 macro_rules! vectorized {
+    (@on $simd:ident, $body:expr) => {
+        fearless_simd::Simd::vectorize(
+            $simd,
+            #[inline(always)]
+            || $body,
+        )
+    };
     ($stride:expr, $simd:ident => $body:expr) => {{
         let level = $crate::kernels::simd::level();
         let _is_wide: bool = $stride % 16 == 0;
         #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
         let result = if let Some($simd) = level.as_avx512().filter(|_| _is_wide) {
-            fearless_simd::Simd::vectorize(
-                $simd,
-                #[inline(always)]
-                || $body,
-            )
+            $crate::kernels::simd::vectorized!(@on $simd, $body)
         } else if let Some($simd) = level.as_avx2() {
-            fearless_simd::Simd::vectorize(
-                $simd,
-                #[inline(always)]
-                || $body,
-            )
+            $crate::kernels::simd::vectorized!(@on $simd, $body)
         } else {
             let $simd = level.as_sse2().expect("Rust's x86 targets have SSE2");
-            fearless_simd::Simd::vectorize(
-                $simd,
-                #[inline(always)]
-                || $body,
-            )
+            $crate::kernels::simd::vectorized!(@on $simd, $body)
         };
         #[cfg(not(any(target_arch = "x86", target_arch = "x86_64")))]
         let result = fearless_simd::dispatch!(level, $simd => $body);
