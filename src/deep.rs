@@ -9,7 +9,7 @@ use crate::error::check_option;
 use crate::model::{Architecture, Network, check_widths};
 use crate::pretrain::greedy::{LayerConfig, Pretrained, pretrain};
 use crate::training::{Defaults, Setup, setup_options, validation_option};
-use crate::{Activation, AutoencoderModel, Chunks, Float, Noise, Result, Stage, Training};
+use crate::{Activation, AutoencoderModel, Chunks, Error, Float, Noise, Result, Stage, Training};
 
 /// Learns a short, non-linear code. Each layer is pre-trained as an autoencoder; the encoders and
 /// decoders are then chained, and the whole is fine-tuned on reconstruction. It needs no labels.
@@ -101,11 +101,14 @@ impl DeepAutoencoder {
         let (columns, training) = (self.widths[0], &self.setup.training);
         let mut data = self.setup.prepare(rows.reborrow(), columns, None)?;
         let output = match self.bounds {
-            Some((low, high)) => Output::scaled_by(
-                &mut data,
-                Scaler::uniform(columns, low, high - low),
-                Activation::Logistic,
-            )?,
+            Some(_) if data.scaler.encoding.is_some() => {
+                return Err(Error::Conflict("a category has no bounds"));
+            }
+            Some((low, high)) => {
+                let bounded =
+                    Scaler::uniform(columns, low, high - low).with_columns(data.scaler.columns());
+                Output::scaled_by(&mut data, bounded, Activation::Logistic)?
+            }
             None => Output::like(&data, Activation::Linear),
         };
 
@@ -123,14 +126,14 @@ impl DeepAutoencoder {
                 Stage::Whole,
                 Architecture::new(layers),
                 &noise,
-                (&data, &output),
-            );
+                (&mut data, &output),
+            )?;
             problem.defaults = fine_tuning(count);
             let trained = problem.solve(&mut data, training)?;
             layers = trained.layers;
             history.push(trained.history);
         }
-        let network = Network { scaler: data.scaler, layers, history };
+        let network = Network::new(data.scaler, layers, history);
         Ok(AutoencoderModel::new(network, configs.len(), false, output.scaler))
     }
 

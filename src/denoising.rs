@@ -3,7 +3,9 @@
 use ndarray::ArrayRef2;
 
 use crate::data::{Rows, Table};
-use crate::{Autoencoder, AutoencoderModel, Chunks, Float, Noise, Result, Scaling, Training};
+use crate::{
+    Autoencoder, AutoencoderModel, Chunks, Columns, Float, Noise, Result, Scaling, Training,
+};
 
 /// An [`Autoencoder`] that learns to undo noise, and with it the structure that makes that possible.
 ///
@@ -32,6 +34,11 @@ impl Denoising {
     /// Sets the autoencoder's [`training`](Autoencoder::training).
     pub fn training(self, training: Training) -> Self {
         Self { autoencoder: self.autoencoder.training(training), ..self }
+    }
+
+    /// Sets the autoencoder's [`columns`](Autoencoder::columns).
+    pub fn columns(self, columns: &Columns) -> Self {
+        Self { autoencoder: self.autoencoder.columns(columns), ..self }
     }
 
     /// Sets the autoencoder's [`scaling`](Autoencoder::scaling).

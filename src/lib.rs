@@ -67,18 +67,18 @@ mod training;
 
 pub use autoencoder::{Autoencoder, AutoencoderModel};
 pub use backend::{Optimizer, Precision, Schedule};
-pub use data::{Chunks, Float, Scaler, Scaling};
+pub use data::{Chunks, Column, ColumnKind, Columns, Float, Scaler, Scaling};
 pub use deep::DeepAutoencoder;
 pub use denoising::Denoising;
 #[cfg(feature = "files")]
 pub use error::file_fault::FileFault;
-pub use error::{Error, Result};
+pub use error::{ColumnFault, Error, Result};
 pub use finetune::{ClassWeights, Classifier, FineTuner, Regressor};
 pub use imputer::{Imputer, ImputerModel};
 #[cfg(feature = "plot")]
 pub use io::plot;
 pub use kernels::{Activation, instruction_set};
-pub use model::{Epoch, History, Layer, MAX_WEIGHTS, Stop};
+pub use model::{Epoch, HeldOut, History, Layer, MAX_WEIGHTS, Stop};
 pub use ndarray;
 pub use objective::Noise;
 pub use outliers::{Blame, OutlierDetector, OutlierModel};

@@ -12,6 +12,8 @@ pub(crate) enum Stream {
     Calibration,
     Epochs,
     Validation,
+    Folds,
+    Members,
     // Below an epoch's window of rows.
     Shuffle,
     Steps,
@@ -89,4 +91,9 @@ impl Key {
         let start = |stretch: usize| (stretch as u128 * limit as u128 / count as u128) as usize;
         start(stretch) + self.child(stretch as u64).below(start(stretch + 1) - start(stretch))
     }
+}
+
+#[allow(dead_code)]
+pub(crate) fn knob(name: &str, default: f64) -> f64 {
+    std::env::var(name).ok().map_or(default, |value| value.parse().unwrap())
 }

@@ -17,6 +17,8 @@ use crate::{Float, Layer, Result};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stack {
     pub(crate) network: Compiled,
+    /// Whether [`Pretrainer::auto`](crate::Pretrainer::auto) chose it, so that fine-tuning may too.
+    pub(crate) is_auto: bool,
 }
 
 impl Stack {
@@ -31,7 +33,7 @@ impl Stack {
     }
 
     pub(crate) fn new(network: Network) -> Self {
-        Self { network: Compiled::new(network) }
+        Self { network: Compiled::new(network), is_auto: false }
     }
 
     /// The last layer's outputs for the rows of `x`: `n ×` the last width.

@@ -10,12 +10,15 @@ pub enum Stage {
     Layer(usize),
     /// Backpropagation through a whole network.
     Whole,
+    /// A trial of some settings on held-out rows, counted from 1. Only callbacks see these.
+    Trial(usize),
 }
 
 impl fmt::Display for Stage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Layer(layer) => write!(f, "layer {layer}"),
+            Self::Trial(trial) => write!(f, "trial {trial}"),
             Self::Whole => f.write_str("all layers"),
         }
     }

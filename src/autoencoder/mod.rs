@@ -52,7 +52,7 @@ impl Autoencoder {
     /// [`Denoising`](crate::Denoising).
     pub fn resume(model: &AutoencoderModel) -> Self {
         let first = &model.network.layers[0];
-        let fresh = Self::new(first.inputs(), first.outputs())
+        let fresh = Self::new(model.inputs(), first.outputs())
             .activation(first.activation())
             .tied(model.tied);
         Self { start: Some(model.clone()), ..fresh }
@@ -111,18 +111,20 @@ impl Autoencoder {
                 ));
             }
             Some(model) => {
-                (model.output_for(&mut data)?, model.network.layers.clone(), model.code_depth)
+                let mut layers = model.network.layers.clone();
+                layers[0] = layers[0].carried_over(model.scaler(), &data.scaler);
+                (model.output_for(&mut data)?, layers, model.code_depth)
             }
         };
         let stage = if layers.len() > 2 { Stage::Whole } else { Stage::Layer(1) };
         let architecture = Architecture { tied: self.tied, ..Architecture::new(layers) };
         let mut problem =
-            reconstruction::problem(stage, architecture, noise.as_slice(), (&data, &output));
+            reconstruction::problem(stage, architecture, noise.as_slice(), (&mut data, &output))?;
         if self.start.is_some() {
             problem.defaults = problem.defaults.gentler();
         }
         let Trained { layers, history } = problem.solve(&mut data, &self.setup.training)?;
-        let network = Network { scaler: data.scaler, layers, history: vec![history] };
+        let network = Network::new(data.scaler, layers, vec![history]);
         Ok(AutoencoderModel::new(network, code_depth, self.tied, output.scaler))
     }
 }

@@ -47,7 +47,7 @@ impl AutoencoderModel {
         let layers = [encoder, decoder].concat();
         [encoder, decoder, &layers].into_iter().try_for_each(check_chain)?;
         let network = Network::unscaled(layers);
-        check_shape("decoder outputs", network.scaler.columns(), network.outputs())?;
+        check_shape("decoder outputs", network.scaler.len(), network.outputs())?;
         let output = network.scaler.clone();
         Ok(Self::new(network, encoder.len(), false, output))
     }

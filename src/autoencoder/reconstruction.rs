@@ -1,9 +1,10 @@
 //! Training a network to give back its input. Every kind of autoencoder is trained here.
 
 use crate::backend::check_memory;
-use crate::data::{Scaler, Survey};
+use crate::data::encoding::Levels;
+use crate::data::{Scaler, Summary, Survey};
 use crate::model::{Architecture, check_widths};
-use crate::objective::{Corruption, Objective, Target};
+use crate::objective::{Objective, Target};
 use crate::random::{Key, Stream};
 use crate::training::{Dataset, Defaults, Problem, steps_for};
 use crate::{Activation, Layer, Noise, Result, Stage};
@@ -37,13 +38,28 @@ impl Output {
         Ok(Self { activation, scaler, survey })
     }
 
+    /// The error of predicting the mean.
+    pub fn baseline(&self) -> f64 {
+        self.survey.baseline(&self.scaler)
+    }
+
     /// The biases with which a decoder starts out predicting the mean.
-    fn biases(&self) -> impl Iterator<Item = f32> {
-        self.survey.columns.iter().map(|column| match self.activation {
+    fn biases(&self) -> Vec<f32> {
+        let of_number = |column: &Summary| match self.activation {
             Activation::Tanh => column.mean.clamp(-0.99, 0.99).atanh(),
             Activation::Logistic => 2.0 * (2.0 * column.mean - 1.0).clamp(-0.99, 0.99).atanh(),
             Activation::Linear | Activation::Relu => column.mean,
-        } as f32)
+        } as f32;
+        let of_column = |(j, column): (usize, &Summary)| match self
+            .scaler
+            .encoding
+            .as_ref()
+            .and_then(|encoding| encoding.levels.get(j)?.as_ref())
+        {
+            Some(Levels { shares, .. }) => shares.iter().map(|share| (share + 1e-4).ln()).collect(),
+            None => vec![of_number(column)],
+        };
+        self.survey.columns.iter().enumerate().flat_map(of_column).collect()
     }
 
     /// A decoder with the `encoder`'s weights, transposed.
@@ -53,22 +69,32 @@ impl Output {
 
     /// A decoder of zeros, which leaves the `encoder` alone until it has learned something itself.
     pub fn blank_decoder(&self, encoder: &Layer) -> Layer {
-        Layer::zeros(encoder.outputs(), encoder.inputs(), self.activation).with_bias(self.biases())
+        Layer::zeros(encoder.outputs(), self.scaler.rebuilt(), self.activation)
+            .with_bias(self.biases())
     }
 
-    /// The initial layers of a d–h–d autoencoder, from a stage's `key`. They start out tied, whether they stay so or not.
+    /// The initial layers of a d–h–d autoencoder, from a stage's `key`. They start out tied, whether
+    /// they stay so or not.
     pub fn random_layers(&self, hidden: usize, activation: Activation, key: Key) -> Vec<Layer> {
-        let mut encoder =
-            Layer::random(self.scaler.columns(), hidden, activation, key.stream(Stream::Weights));
-        if matches!(activation, Activation::Tanh | Activation::Logistic) {
-            // Without biases the network is an odd function, and is slow to learn an even one.
-            encoder = encoder.with_bias(
-                (0..hidden).map(|unit| 2.0 * key.stream(Stream::Biases).uniform(unit) - 1.0),
-            );
-        }
+        let encoder = random_encoder(self.scaler.width(), hidden, activation, key);
         let decoder = self.tied_decoder(&encoder);
         vec![encoder, decoder]
     }
+}
+
+/// A hidden layer's initial weights, from a stage's `key`.
+pub(crate) fn random_encoder(
+    inputs: usize,
+    hidden: usize,
+    activation: Activation,
+    key: Key,
+) -> Layer {
+    let encoder = Layer::random(inputs, hidden, activation, key.stream(Stream::Weights));
+    // Without biases these networks are odd functions, and are slow to learn an even one.
+    let bound = f32::from(matches!(activation, Activation::Tanh | Activation::Logistic));
+    encoder.with_bias(
+        (0..hidden).map(|unit| bound * (2.0 * key.stream(Stream::Biases).uniform(unit) - 1.0)),
+    )
 }
 
 /// The problem of giving back the rows of `data` in the form of `output`, from rows with `noise`.
@@ -76,17 +102,16 @@ pub(crate) fn problem(
     stage: Stage,
     architecture: Architecture,
     noise: &[Noise],
-    (data, output): (&Dataset<'_>, &Output),
-) -> Problem<'static> {
-    let (corruption, target) =
-        (Corruption::new(noise, &data.survey), Target::Row(output.scaler.clone()));
-    Problem {
+    (data, output): (&mut Dataset<'_>, &Output),
+) -> Result<Problem<'static>> {
+    let (corruption, target) = (data.corruption(noise)?, Target::Row(output.scaler.clone()));
+    Ok(Problem {
         stage,
         architecture,
         objective: Objective::new(&data.scaler, corruption, target),
-        baseline: output.survey.baseline(),
+        baseline: output.baseline(),
         defaults: defaults(data.survey.rows),
-    }
+    })
 }
 
 /// The defaults for a d–h–d autoencoder.

@@ -2,6 +2,7 @@
 //! fast engine that the tests hold to it.
 
 mod cpu;
+mod gates;
 mod optimizer;
 #[cfg(test)]
 mod reference;
@@ -9,6 +10,7 @@ mod reference;
 mod tests;
 
 pub(crate) use cpu::{Compiled, Pipeline, check_memory, network_accessors};
+pub(crate) use gates::Gating;
 pub(crate) use optimizer::Descent;
 pub use optimizer::{Optimizer, Schedule};
 
@@ -18,7 +20,7 @@ use crate::objective::{Objective, Teacher};
 use crate::random::Key;
 
 /// A network in training, with its optimiser's state.
-pub(crate) trait Backend {
+pub(crate) trait Backend: Send {
     /// Takes a step for each batch of a run, and returns the sum of the rows' errors.
     fn train(&mut self, run: Run<'_>, progress: Progress) -> f64;
 

@@ -1,5 +1,6 @@
 //! Optimisers, and how their rate changes over a run.
 
+use super::Gating;
 use crate::Result;
 use crate::error::{check_option, check_probability};
 
@@ -52,6 +53,7 @@ pub(crate) struct Descent {
     pub layer_rates: Vec<f64>,
     /// As in AdamW: each step takes `rate × decoupled_decay` of a weight off it.
     pub decoupled_decay: f64,
+    pub gating: Option<Gating>,
 }
 
 impl Descent {
@@ -76,7 +78,7 @@ pub enum Schedule {
 
 impl Schedule {
     /// The share of the full rate, when a share `progress` of the stage is done.
-    fn factor(self, progress: f64) -> f64 {
+    pub(super) fn factor(self, progress: f64) -> f64 {
         const WARM_UP: f64 = 0.05;
         let left = ((1.0 - progress) / (1.0 - WARM_UP)).max(0.0);
         match self {

@@ -4,16 +4,19 @@
 //! In the lecture's notation, layer ℓ has sums `s = x·W + b`, outputs `x' = θ(s)` and deltas
 //! `δ = ∂E/∂s`. Its gradient is `∂E/∂W = xᵀ·δ`, and the layer below has `δ = (δ·Wᵀ) ⊙ θ'(s)`.
 
+use std::ops::Range;
+
 use ndarray::{Array, Array1, Array2, Axis, Dimension, Zip, concatenate, s};
 
+use super::gates::Gates;
 use super::{Backend, Descent, Progress, Run};
-use crate::data::{Answers, Scaler, Table};
-use crate::kernels::affine::Pick;
-use crate::kernels::{Buffer, noise};
-use crate::model::{Architecture, Layer};
-use crate::objective::{Consistency, Objective, Target, Teacher};
+use crate::Activation;
+use crate::data::encoding::Levels;
+use crate::data::{Scaler, Truth};
+use crate::kernels::{Buffer, View, ViewMut, noise};
+use crate::model::{Architecture, Layer, Refills};
+use crate::objective::{Objective, Target, Teacher};
 use crate::random::{Key, Stream};
-use crate::{Activation, Noise};
 
 type Matrix = Array2<f32>;
 
@@ -24,6 +27,7 @@ pub(super) struct Reference<'a> {
     /// The optimiser's two moments, of each layer's weights and of its biases.
     moments: Vec<([Matrix; 2], [Array1<f32>; 2])>,
     steps: i32,
+    gates: Option<Gates>,
     teacher: Option<Teacher>,
 }
 
@@ -41,31 +45,31 @@ impl<'a> Reference<'a> {
             |l: &Layer| ([0, 1].map(|_| l.weights() * 0.0), [0, 1].map(|_| &l.bias() * 0.0));
         let moments = network.layers.iter().map(zeros).collect();
         let teacher = objective.consistency.as_ref().map(Teacher::new);
-        Self { network, objective, descent, moments, steps: 0, teacher }
+        let gates = descent.gating.map(|gating| Gates::new(gating, &objective.scaler));
+        Self { network, objective, descent, moments, steps: 0, gates, teacher }
     }
 
     /// One step of training on a `batch`. Returns the sum of its rows' errors.
     fn step(&mut self, batch: Run<'_>, progress: f64) -> f64 {
-        let (inputs, targets) = self.load(batch, true);
-        let (unlabelled, taught, guesses) = self.perturb_unlabelled(batch.key, progress);
-        let (count, dropout) = (unlabelled.nrows(), self.objective.regularisers.dropout);
-
-        let (trace, outputs) =
-            self.forward(concatenate![Axis(0), unlabelled, inputs], dropout, batch.key);
-        let (error, deltas) = self.loss(outputs.slice(s![count.., ..]).to_owned(), &targets);
-        let mut deltas = deltas / self.descent.batch_size as f32;
-        if count > 0 {
-            let scores = outputs.slice(s![..count, ..]).to_owned();
-            self.teacher.as_mut().unwrap().review(guesses.view(), scores.view(), progress);
-            deltas = concatenate![Axis(0), self.loss(scores, &taught).1 / count as f32, deltas];
+        let (inputs, targets, weights) = self.load(batch, true);
+        if self.teacher.is_some() {
+            return self.step_with_unlabelled(inputs, &(targets * weights), batch.key, progress);
         }
-        let (gradients, _) = self.backpropagate(&trace, deltas);
+        let (trace, outputs) = self.forward(inputs, self.objective.regularisers.dropout, batch.key);
+        let (error, deltas) = self.loss(outputs, &targets, &weights);
+        let (gradients, of_inputs) =
+            self.backpropagate(&trace, deltas / self.descent.batch_size as f32);
         self.descend(gradients, progress);
+        if let Some(gates) = &mut self.gates {
+            gates.accumulate(&(of_inputs * &trace.values[0]).sum_axis(Axis(0)).to_vec());
+            gates.descend(self.descent.schedule.factor(progress));
+        }
         error
     }
 
     /// Takes `x` through the layers, and returns the last one's outputs too.
     fn forward(&self, mut x: Matrix, dropout: f32, key: Key) -> (Trace, Matrix) {
+        self.gates.iter().for_each(|gates| x *= &ndarray::aview1(&gates.factors));
         let mut trace = Trace { values: Vec::new(), slopes: Vec::new() };
         for (number, layer) in (1..).zip(&self.network.layers) {
             let sums = x.dot(&layer.matrix()) + layer.bias();
@@ -80,16 +84,18 @@ impl<'a> Reference<'a> {
         (trace, x)
     }
 
-    /// The sum of the rows' errors, and its derivative by the output layer's sums.
-    fn loss(&self, outputs: Matrix, targets: &Matrix) -> (f64, Matrix) {
-        if let Target::Label { classes } = self.objective.target {
-            let (p, weights) = (softmax(&outputs), targets.sum_axis(Axis(1)).insert_axis(Axis(1)));
-            let deltas = (&p * &weights - targets).slice_move(s![.., classes - outputs.ncols()..]);
-            return (f64::from(-(targets * p.mapv(|p| p.max(1e-30).ln())).sum()), deltas);
+    /// The weighted sum of the rows' errors, and its derivative by the output layer's sums.
+    fn loss(&self, outputs: Matrix, targets: &Matrix, weights: &Matrix) -> (f64, Matrix) {
+        if let Target::Label { .. } = self.objective.target {
+            return cross_entropy(&outputs, &(targets * weights));
         }
-        let residuals = without_gaps(outputs - targets);
+        let residuals = without_gaps(self.softmax_of_categories(outputs) - targets);
+        // Squared error has the derivative 2(y − t), and the loss that matches another output has y − t.
         let is_linear = self.network.layers.last().unwrap().activation == Activation::Linear;
-        (f64::from(residuals.pow2().sum()), residuals * if is_linear { 2.0 } else { 1.0 })
+        (
+            f64::from((residuals.pow2() * weights).sum()),
+            residuals * weights * if is_linear { 2.0 } else { 1.0 },
+        )
     }
 
     /// From the output layer's `deltas`: the gradient of each layer's weights and biases, and that
@@ -135,90 +141,139 @@ impl<'a> Reference<'a> {
         }
     }
 
-    /// A batch's inputs and targets.
-    fn load(&self, batch: Run<'_>, is_training: bool) -> (Matrix, Matrix) {
-        let (Objective { scaler, target, .. }, key) = (&self.objective, batch.key);
-        let clean = scale(scaler, batch.x, batch.rows);
-        let corrupt =
-            |x| if self.objective.corrupts(is_training) { self.corrupt(x, key) } else { x };
-        let targets = match (target, batch.answers) {
-            (Target::Row(units), _) => scale(units, batch.x, batch.rows),
-            (Target::Values(units), Answers::Values(values)) => scale(units, values, batch.numbers),
-            (Target::Label { .. }, Answers::Labels { classes, weights }) => {
-                Matrix::from_shape_fn((clean.nrows(), weights.len()), |(row, class)| {
-                    f32::from(classes[batch.numbers[row] as usize] == class as u32)
-                        * weights[class] as f32
-                })
+    /// A batch's inputs, its targets, and how much each of those counts.
+    fn load(&self, batch: Run<'_>, is_training: bool) -> (Matrix, Matrix, Matrix) {
+        let Objective { scaler, target, corruption, emphasis, .. } = &self.objective;
+        let clean = scaler.scaled(batch.x, batch.rows);
+        let corrupts = self.objective.corrupts(is_training);
+        let noisy = if corrupts { self.corrupt(clean.clone(), batch.key) } else { clean.clone() };
+        let inputs = encode(scaler, &noisy, 0.0) * if corrupts { corruption.gain() } else { 1.0 };
+        let by_row = Matrix::from_shape_fn((clean.nrows(), 1), |(row, _)| {
+            batch.answers.weight(batch.numbers[row])
+        });
+        match (target, batch.answers.truth) {
+            (Target::Row(units), _) => {
+                let targets = rebuilt(units, &units.scaled(batch.x, batch.rows));
+                let column =
+                    |i: usize| scaler.encoding.as_ref().map_or(i, |encoding| encoding.sources()[i]);
+                let weight = |(row, i)| {
+                    if noisy[[row, column(i)]] == clean[[row, column(i)]] { 1.0 } else { *emphasis }
+                };
+                (inputs, targets.clone(), Matrix::from_shape_fn(targets.dim(), weight))
+            }
+            (Target::Values(units), Truth::Values(values)) => {
+                (inputs, units.scaled(values, batch.numbers), by_row)
+            }
+            (&Target::Label { classes }, Truth::Labels(labels)) => {
+                let is_label = |(row, class): (usize, usize)| {
+                    f32::from(labels[batch.numbers[row] as usize] as usize == class)
+                };
+                (inputs, Matrix::from_shape_fn((clean.nrows(), classes), is_label), by_row)
             }
             (Target::HiddenCells { most, refills }, _) => {
-                let share = |row: usize| most * key.stream(Stream::HiddenShares).uniform(row);
-                let (mut holes, mut targets) = (corrupt(clean.clone()), clean);
-                for ((row, column), u) in
-                    uniforms(holes.dim(), key.stream(Stream::HiddenCells)).indexed_iter()
-                {
-                    (if *u < share(row) { &mut holes } else { &mut targets })[[row, column]] =
-                        f32::NAN;
-                }
-                let skipped = if is_training {
-                    key.stream(Stream::Refills).below(refills.count + 1)
-                } else {
-                    0
-                };
-                let dropout = if is_training { self.objective.regularisers.dropout } else { 0.0 };
-                let ([low, high], mut x) =
-                    (refills.ranges.starting_at(0), without_gaps(holes.clone()));
-                for _ in skipped..refills.count {
-                    let guesses = self.forward(x, dropout, key).1;
-                    x = Zip::indexed(&holes).and(&guesses).map_collect(|(_, j), &cell, guess| {
-                        if cell.is_nan() { guess.clamp(low[j], high[j]) } else { cell }
-                    });
-                }
-                return (x, targets);
+                let (holes, hidden) = hide(noisy + 0.0 * &clean, clean, *most, batch.key);
+                (
+                    self.refill(encode(scaler, &holes, f32::NAN), refills, batch.key, is_training),
+                    rebuilt(scaler, &hidden),
+                    by_row,
+                )
             }
             _ => unreachable!("the answers suit the target"),
-        };
-        (corrupt(without_gaps(clean)), targets)
+        }
     }
 
-    fn corrupt(&self, mut x: Matrix, key: Key) -> Matrix {
-        let [low, high] = self.objective.corruption.ranges.starting_at(0);
-        for (index, &noise) in self.objective.corruption.noises.iter().enumerate() {
-            let (key, shape) = (key.stream(Stream::Noise).child(index as u64), x.dim());
-            x = match noise {
-                Noise::Gaussian(deviation) => x + normals(shape, key) * deviation as f32,
-                Noise::Masking(p) => x * mask(shape, p as f32, key),
-                Noise::SaltAndPepper(p) => {
-                    Zip::indexed(&x).and(&uniforms(shape, key)).map_collect(|(_, j), &cell, u| {
-                        [low[j], high[j], cell][((2.0 * u / p as f32) as usize).min(2)]
-                    })
-                }
-            };
+    /// Scaled cells after each noise in turn. A gap stays NaN only where there is an encoding to see it.
+    fn corrupt(&self, x: Matrix, key: Key) -> Matrix {
+        let (corruption, is_encoded) =
+            (&self.objective.corruption, self.objective.scaler.encoding.is_some());
+        (0..).zip(&corruption.noises).fold(x, |x, (index, &noise)| {
+            let (key, mut x) = (
+                key.stream(Stream::Noise).child(index),
+                if is_encoded { x } else { without_gaps(x) },
+            );
+            let normals = normals(x.dim(), key);
+            corruption.apply(noise, x.view_mut(), 0, key, |row, column| normals[[row, column]]);
+            x
+        })
+    }
+
+    /// Inputs whose `holes` have been filled with the network's own guesses.
+    fn refill(&self, holes: Matrix, refills: &Refills, key: Key, is_training: bool) -> Matrix {
+        let skipped =
+            if is_training { key.stream(Stream::Refills).below(refills.count + 1) } else { 0 };
+        let dropout = if is_training { self.objective.regularisers.dropout } else { 0.0 };
+        let ([low, high], mut x) = (refills.ranges.starting_at(0), without_gaps(holes.clone()));
+        for _ in skipped..refills.count {
+            let mut guesses = self.softmax_of_categories(self.forward(x, dropout, key).1);
+            for (span, levels) in self.categories() {
+                let mut own = guesses.slice_mut(s![.., span]);
+                own -= &ndarray::aview1(&levels.shares);
+            }
+            x = Zip::indexed(&holes).and(&guesses).map_collect(|(_, j), &cell, guess| {
+                if cell.is_nan() { guess.clamp(low[j], high[j]) } else { cell }
+            });
         }
         x
     }
 
-    /// A step's unlabelled rows after the adversarial step, their targets, and their clean
-    /// predictions. There are none without a consistency term.
-    fn perturb_unlabelled(&mut self, key: Key, progress: f64) -> (Matrix, Matrix, Matrix) {
-        let Some(term @ Consistency { x, .. }) = &self.objective.consistency else {
-            return (
-                Matrix::zeros((0, self.network.layers[0].inputs())),
-                Matrix::zeros((0, 0)),
-                Matrix::zeros((0, 0)),
-            );
-        };
-        let clean = without_gaps(scale(&self.objective.scaler, *x, &term.draw(key)));
+    /// The outputs and the levels of each category that is rebuilt.
+    fn categories(&self) -> Vec<(Range<usize>, &Levels)> {
+        let Some(encoding) = self.objective.rebuilt() else { return Vec::new() };
+        encoding
+            .levels
+            .iter()
+            .enumerate()
+            .filter_map(|(j, levels)| Some((encoding.span(j), levels.as_ref()?)))
+            .collect()
+    }
+
+    fn softmax_of_categories(&self, mut outputs: Matrix) -> Matrix {
+        for (span, _) in self.categories() {
+            let powers = outputs.slice(s![.., span.clone()]).exp();
+            outputs
+                .slice_mut(s![.., span])
+                .assign(&(&powers / &powers.sum_axis(Axis(1)).insert_axis(Axis(1))));
+        }
+        outputs
+    }
+
+    /// A step whose batch starts with unlabelled rows, each moved in its worst direction.
+    fn step_with_unlabelled(
+        &mut self,
+        inputs: Matrix,
+        targets: &Matrix,
+        key: Key,
+        progress: f64,
+    ) -> f64 {
+        let (Objective { scaler, consistency, .. }, mut teacher) =
+            (&self.objective, self.teacher.take().unwrap());
+        let term = consistency.as_ref().unwrap();
+        let clean = encode(scaler, &scaler.scaled(term.x, &term.draw(key)), 0.0);
         let guesses = softmax(&self.forward(clean.clone(), 0.0, key).1);
-        let (mut targets, teacher) = (&guesses * 0.0, self.teacher.as_mut().unwrap());
-        let (reach, masking) = (teacher.reach(progress), teacher.masking(progress));
-        teacher.set_targets(targets.view_mut(), guesses.view(), progress);
+        let (mut taught, reach, masking) =
+            (&guesses * 0.0, teacher.reach(progress), teacher.masking(progress));
+        teacher.set_targets(taught.view_mut(), guesses.view(), progress);
 
         let nudged = &clean + normals(clean.dim(), key.stream(Stream::Nudge)) * term.nudge(reach);
         let (trace, outputs) = self.forward(nudged, 0.0, key);
-        let (_, worst) = self.backpropagate(&trace, self.loss(outputs, &guesses).1);
+        let (_, worst) = self.backpropagate(&trace, cross_entropy(&outputs, &guesses).1);
         let lengths = worst.pow2().sum_axis(Axis(1)).sqrt().insert_axis(Axis(1)) + 1e-25;
         let kept = mask(clean.dim(), masking, key.stream(Stream::UnlabelledMasking));
-        ((clean + reach * worst / lengths) * kept, targets, guesses)
+        let (count, moved) = (clean.nrows(), (clean + reach * worst / lengths) * kept);
+
+        let (trace, outputs) = self.forward(
+            concatenate![Axis(0), moved, inputs],
+            self.objective.regularisers.dropout,
+            key,
+        );
+        let (unlabelled, labelled) = outputs.view().split_at(Axis(0), count);
+        teacher.review(guesses.view(), unlabelled, progress);
+        let (error, deltas) = cross_entropy(&labelled.to_owned(), targets);
+        let consistency = cross_entropy(&unlabelled.to_owned(), &taught).1 / count as f32;
+        let deltas = concatenate![Axis(0), consistency, deltas / self.descent.batch_size as f32];
+        self.descend(self.backpropagate(&trace, deltas).0, progress);
+        self.teacher = Some(teacher);
+        error
     }
 
     fn batches<'b>(&self, run: Run<'b>) -> impl Iterator<Item = Run<'b>> + use<'b> {
@@ -238,18 +293,21 @@ impl Backend for Reference<'_> {
 
     fn evaluate(&mut self, run: Run<'_>) -> f64 {
         let error = |batch: Run<'_>| {
-            let (inputs, targets) = self.load(batch, false);
-            self.loss(self.forward(inputs, 0.0, batch.key).1, &targets).0
+            let (inputs, targets, weights) = self.load(batch, false);
+            self.loss(self.forward(inputs, 0.0, batch.key).1, &targets, &weights).0
         };
         self.batches(run).map(error).sum()
     }
 
     fn layers(&self) -> Vec<Layer> {
-        self.network.layers.clone()
+        let mut layers = self.network.layers.clone();
+        self.gates.iter().for_each(|gates| gates.fold_into(&mut layers));
+        layers
     }
 
     fn set_layers(&mut self, layers: &[Layer]) {
         self.network.layers = layers.to_vec();
+        self.gates.iter_mut().for_each(Gates::reopen);
     }
 
     fn teacher(&self) -> Option<&Teacher> {
@@ -294,6 +352,14 @@ fn slope(activation: Activation, y: f32) -> f32 {
     }
 }
 
+/// The sum of the rows' cross-entropies, and its derivative by the `scores`. A row of `targets` is a
+/// distribution times the row's weight.
+fn cross_entropy(scores: &Matrix, targets: &Matrix) -> (f64, Matrix) {
+    let (p, weights) = (softmax(scores), targets.sum_axis(Axis(1)).insert_axis(Axis(1)));
+    let deltas = (&p * &weights - targets).slice_move(s![.., p.ncols() - scores.ncols()..]);
+    (f64::from(-(targets * p.mapv(|p| p.max(1e-30).ln())).sum()), deltas)
+}
+
 /// A single score is the second class's, against 0 for the first.
 fn softmax(scores: &Matrix) -> Matrix {
     let mut p = if scores.ncols() == 1 {
@@ -321,18 +387,44 @@ fn uniforms(shape: (usize, usize), key: Key) -> Matrix {
     Matrix::from_shape_fn(shape, |(row, column)| key.child(row as u64).uniform(column))
 }
 
-// These two borrow kernels, which have their own tests against plain arithmetic.
-
-/// The normal quantile of [`uniforms`].
-fn normals((rows, columns): (usize, usize), key: Key) -> Matrix {
-    let mut cells = Buffer::empty();
-    noise::draw(cells.dense(rows, columns), 0, key, noise::Draw::Gaussian(1.0));
-    cells.dense(rows, columns).array().to_owned()
+/// The inputs and the targets of an imputer: each cell is hidden in the first, or else in the second.
+fn hide(mut inputs: Matrix, mut targets: Matrix, most: f32, key: Key) -> (Matrix, Matrix) {
+    for ((row, column), &u) in
+        uniforms(inputs.dim(), key.stream(Stream::HiddenCells)).indexed_iter()
+    {
+        let is_hidden = u < most * key.stream(Stream::HiddenShares).uniform(row);
+        (if is_hidden { &mut inputs } else { &mut targets })[[row, column]] = f32::NAN;
+    }
+    (inputs, targets)
 }
 
-/// Some `rows` of `x` in scaled units, with NaN for a gap.
-fn scale(scaler: &Scaler, x: Table<'_>, rows: &[u32]) -> Matrix {
-    let mut cells = Buffer::empty();
-    scaler.gather(cells.dense(rows.len(), x.columns()), x, Pick::Listed(rows), 0);
-    cells.dense(rows.len(), x.columns()).array().to_owned()
+// The rest borrows the normal quantile and the encoding, which have tests of their own.
+
+/// The normal quantile of [`uniforms`].
+fn normals(shape: (usize, usize), key: Key) -> Matrix {
+    padded(&Matrix::zeros(shape), shape.1, |out, _| {
+        noise::draw(out, 0, key, noise::Draw::Gaussian(1.0))
+    })
+}
+
+/// The network's inputs for scaled `cells`, with `gap` for a gap.
+fn encode(scaler: &Scaler, cells: &Matrix, gap: f32) -> Matrix {
+    let Some(encoding) = &scaler.encoding else {
+        return cells.mapv(|cell| if cell.is_nan() { gap } else { cell });
+    };
+    padded(cells, encoding.width(), |out, cells| encoding.encode(out, cells, gap))
+}
+
+/// The outputs that would rebuild scaled `cells`.
+fn rebuilt(scaler: &Scaler, cells: &Matrix) -> Matrix {
+    let Some(encoding) = &scaler.encoding else { return cells.clone() };
+    padded(cells, encoding.rebuilt(), |out, cells| encoding.targets(out, cells))
+}
+
+/// What a kernel writes into `width` columns of zeros, given `x`.
+fn padded(x: &Matrix, width: usize, kernel: impl Fn(ViewMut<'_>, View<'_>)) -> Matrix {
+    let (mut given, mut written) = (Buffer::empty(), Buffer::empty());
+    given.dense(x.nrows(), x.ncols()).array_mut().assign(x);
+    kernel(written.dense(x.nrows(), width), given.dense(x.nrows(), x.ncols()).view());
+    written.dense(x.nrows(), width).array().to_owned()
 }

@@ -162,8 +162,15 @@ fn the_adversarial_term() {
 fn the_schedules_have_their_documented_values() {
     let rate = |schedule, progress| {
         let (optimizer, layer_rates) = (Optimizer::sgd(2.0), vec![0.5]);
-        super::Descent { batch_size: 1, optimizer, schedule, layer_rates, decoupled_decay: 0.0 }
-            .rate(0, progress)
+        super::Descent {
+            batch_size: 1,
+            optimizer,
+            schedule,
+            layer_rates,
+            decoupled_decay: 0.0,
+            gating: None,
+        }
+        .rate(0, progress)
     };
     let progress = [0.0, 0.025, 0.05, 0.2875, 0.525, 1.0];
     for (schedule, expected) in [
@@ -186,7 +193,8 @@ fn a_fit_can_be_read_and_given_weights_without_losing_its_place() {
         let mut data = setup.prepare(Rows::Table(Table::of(&x)), 70, None).unwrap();
         let output = Output::like(&data, Activation::Linear);
         let layers = Architecture::new(output.random_layers(66, Activation::Tanh, Key(0)));
-        let problem = reconstruction::problem(Stage::Layer(1), layers, &[], (&data, &output));
+        let problem =
+            reconstruction::problem(Stage::Layer(1), layers, &[], (&mut data, &output)).unwrap();
         let mut fit = Fit::new(problem, 90, &training);
         while !fit.is_finished() {
             fit.advance(&mut data).unwrap();

@@ -3,12 +3,18 @@
 use std::ops::ControlFlow::{Break, Continue};
 use std::ops::RangeInclusive;
 
-use super::{Chunks, Joiner, Table, Visitor};
+use ndarray::Array2;
+
+use super::{Chunks, Columns, Joiner, Table, Visitor};
 use crate::error::{check_columns, check_shape};
+use crate::random::Key;
 use crate::{Error, Result};
 
 /// How much of a chunked source is held, and shuffled, at a time.
 const WINDOW_BYTES: usize = 16 << 20;
+
+/// Rows that medians and quantiles are estimated from.
+pub(super) const SAMPLE_ROWS: usize = 1024;
 
 pub(crate) enum Rows<'a> {
     Table(Table<'a>),
@@ -27,14 +33,69 @@ impl<'a> Rows<'a> {
         }
     }
 
+    /// The number of columns, which for chunks is that of the first.
+    pub fn columns(&mut self) -> Result<usize> {
+        let mut columns = None;
+        self.read_recut(None, &mut Joiner::default(), &|_| 1..=usize::MAX, &mut |x| {
+            columns = Some(x.columns());
+            Ok(Break(()))
+        })?;
+        columns.ok_or(Error::TooFewRows { what: "the training data", needed: 1, found: 0 })
+    }
+
     /// Refuses a cell outside `low..=high`, give or take the rounding of `f32`.
-    pub fn check_bounds(&mut self, columns: usize, low: f64, high: f64) -> Result<()> {
+    pub fn check_bounds(&mut self, columns: &Columns, low: f64, high: f64) -> Result<()> {
         let slack = 1e-6 * (high - low);
-        self.read(columns, &mut |x| {
-            let outside = x.find(|_, _, cell| cell < low - slack || cell > high + slack);
+        self.read(columns.len(), &mut |x| {
+            let outside = x.find(|_, j, cell| {
+                (cell < low - slack || cell > high + slack) && !columns[j].is_gap(cell)
+            });
             let Some((row, column)) = outside else { return Ok(Continue(())) };
-            Err(Error::OutOfBounds { value: x.get(row, column), row, column, low, high })
+            Err(columns.name_in(Error::OutOfBounds {
+                value: x.get(row, column),
+                row,
+                column,
+                low,
+                high,
+            }))
         })
+    }
+
+    /// Gives `work` a table, a uniform sample of the rows as their numbers in it, and the count of all rows.
+    pub fn with_sample<T>(
+        &mut self,
+        columns: usize,
+        work: impl FnOnce(Table<'_>, &[u32], usize) -> T,
+    ) -> Result<T> {
+        let pick = |x: Table<'_>, total: usize| {
+            work(
+                x,
+                &Vec::from_iter(
+                    Key(0).spread(SAMPLE_ROWS, total.min(x.rows())).iter().map(|&row| row as u32),
+                ),
+                total,
+            )
+        };
+        if let Self::Table(x) = *self {
+            return self.read(columns, &mut |_| Ok(Break(()))).map(|()| pick(x, x.rows()));
+        }
+        let (mut reservoir, mut seen) = (Array2::zeros((SAMPLE_ROWS, columns)), 0);
+        self.read(columns, &mut |chunk| {
+            for row in 0..chunk.rows() {
+                let place = if seen < SAMPLE_ROWS {
+                    seen
+                } else {
+                    Key(0).child(seen as u64).below(seen + 1)
+                };
+                if place < SAMPLE_ROWS {
+                    (0..columns)
+                        .for_each(|column| reservoir[[place, column]] = chunk.get(row, column));
+                }
+                seen += 1;
+            }
+            Ok(Continue(()))
+        })?;
+        Ok(pick(Table::F64(reservoir.view()), seen))
     }
 
     /// Visits all rows in their own pieces, each of which must have `columns` columns.

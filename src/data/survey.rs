@@ -18,11 +18,11 @@ const PART_CELLS: usize = 1 << 17;
 #[derive(Clone, Debug)]
 pub(crate) struct Survey {
     pub rows: usize,
-    pub columns: Vec<Column>,
+    pub columns: Vec<Summary>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Column {
+pub(crate) struct Summary {
     /// The share of rows that have a value.
     pub present: f64,
     pub mean: f64,
@@ -38,7 +38,7 @@ impl Survey {
         what: &'static str,
         threads: usize,
     ) -> Result<Self> {
-        let width = scaler.columns();
+        let width = scaler.len();
         let mut parts = partials(6 * width, Statistics::default);
         rows.read(width, &mut |chunk| {
             let size = (PART_CELLS / width).max(chunk.rows().div_ceil(32)).max(256);
@@ -57,31 +57,29 @@ impl Survey {
         let column = |j: usize| {
             let present = all.present[j] / all.rows as f64;
             let (low, high) = if present > 0.0 { (all.low[j], all.high[j]) } else { (0.0, 0.0) };
-            Column { present, mean: all.mean(j), variance: all.variance[j], low, high }
+            Summary { present, mean: all.mean(j), variance: all.variance[j], low, high }
         };
         Ok(Self { rows: all.rows, columns: (0..width).map(column).collect() })
     }
 
-    /// The error of predicting every column's mean.
-    pub fn baseline(&self) -> f64 {
-        self.columns.iter().map(|column| column.present * column.variance).sum()
+    /// The error of predicting every column's mean, and each level's share.
+    pub fn baseline(&self, scaler: &Scaler) -> f64 {
+        let variance = |j: usize| match scaler
+            .encoding
+            .as_ref()
+            .and_then(|encoding| encoding.levels[j].as_ref())
+        {
+            Some(levels) => {
+                levels.shares.iter().map(|&share| f64::from(share * (1.0 - share))).sum()
+            }
+            None => self.columns[j].variance,
+        };
+        self.columns.iter().enumerate().map(|(j, column)| column.present * variance(j)).sum()
     }
 
     /// The columns for which `holds` is true.
-    pub fn find(&self, holds: impl Fn(&Column) -> bool) -> Vec<usize> {
+    pub fn find(&self, holds: impl Fn(&Summary) -> bool) -> Vec<usize> {
         (0..self.columns.len()).filter(|&index| holds(&self.columns[index])).collect()
-    }
-
-    /// The survey that the same cells give when scaled by `new` instead of `old`, clipping aside.
-    pub fn rescaled(&self, old: &Scaler, new: &Scaler) -> Self {
-        let (old, new) = (old.affine(), new.affine());
-        let columns = self.columns.iter().enumerate().map(|(i, column)| {
-            let gain = old.spread[i] * new.factor[i];
-            let map = |value: f64| value * gain + (old.centre[i] - new.centre[i]) * new.factor[i];
-            let [mean, low, high] = [column.mean, column.low, column.high].map(map);
-            Column { mean, low, high, variance: column.variance * gain * gain, ..*column }
-        });
-        Self { rows: self.rows, columns: columns.collect() }
     }
 }
 
@@ -97,7 +95,9 @@ fn summarize(
     let statistics = Statistics::of_scaled(scaled.view());
     let extremes = statistics.low.iter().zip(&statistics.high).take(x.columns());
     if extremes.fold(false, |any, (low, high)| any | (high.max(-low) > LARGEST_SCALED.into())) {
-        x.refuse(what, |row, column, _| scaled.row(row)[column].abs() > LARGEST_SCALED)?;
+        let outcome =
+            x.refuse(what, |row, column, _| scaled.row(row)[column].abs() > LARGEST_SCALED);
+        outcome.map_err(|error| scaler.columns().name_in(error))?;
     }
     Ok(statistics)
 }

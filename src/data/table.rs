@@ -154,6 +154,21 @@ impl<'a> Table<'a> {
 }
 
 impl Cells<'_> {
+    pub(crate) fn len(&self) -> usize {
+        match self {
+            Self::F32(out) => out.len(),
+            Self::F64(out) => out.len(),
+        }
+    }
+
+    /// Writes one cell. What is too large for its type becomes that type's largest value.
+    pub(crate) fn set(&mut self, place: usize, value: f64) {
+        match self {
+            Self::F32(out) => out[place] = (value as f32).min(f32::MAX),
+            Self::F64(out) => out[place] = value.min(f64::MAX),
+        }
+    }
+
     pub(crate) fn assign(self, values: View<'_>) {
         match self {
             Self::F32(out) => restore::unpad(out, values),

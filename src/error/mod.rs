@@ -1,7 +1,10 @@
 //! Everything that can go wrong.
 
+mod column_fault;
 #[cfg(feature = "files")]
 pub(crate) mod file_fault;
+
+pub use column_fault::ColumnFault;
 
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -90,6 +93,20 @@ pub enum Error {
     #[error("{value:e} in {what} at row {row}, column {column} is too large to compute with")]
     TooLarge { what: &'static str, value: f64, row: usize, column: usize },
 
+    /// A category's cell is not the index of a level.
+    #[error(
+        "{value} in {what} at row {row}, column {column} is not the index of one of {levels} levels"
+    )]
+    NotALevel { what: &'static str, value: f64, row: usize, column: usize, levels: usize },
+
+    /// The `source`, which is one of the errors that number a column, is about the column with this name.
+    #[error("column {name:?}: {source}")]
+    InColumn { name: String, source: Box<Error> },
+
+    /// A column cannot be used as it is described, or as it arrived.
+    #[error("column {name:?} {fault}")]
+    Column { name: String, fault: ColumnFault },
+
     /// A source of chunks failed. This is its own error, ready to downcast.
     #[error("the source of chunks failed: {0}")]
     Source(#[source] Box<dyn std::error::Error + Send + Sync>),
@@ -164,13 +181,29 @@ impl Error {
 
     /// Renumbers the row of a bad cell that was found in a part of the data starting at `first`.
     pub(crate) fn after_rows(mut self, first: usize) -> Self {
+        let unnamed =
+            if let Self::InColumn { source, .. } = &mut self { source } else { &mut self };
         if let Self::NotANumber { row, .. }
         | Self::Infinite { row, .. }
         | Self::TooLarge { row, .. }
-        | Self::OutOfBounds { row, .. } = &mut self
+        | Self::NotALevel { row, .. }
+        | Self::OutOfBounds { row, .. } = unnamed
         {
             *row += first;
         }
         self
+    }
+
+    /// The number of the column that it is about, unless that has been named.
+    pub(crate) fn column(&self) -> Option<usize> {
+        match *self {
+            Self::NotANumber { column, .. }
+            | Self::Infinite { column, .. }
+            | Self::TooLarge { column, .. }
+            | Self::NotALevel { column, .. }
+            | Self::OutOfBounds { column, .. }
+            | Self::EmptyColumn { column } => Some(column),
+            _ => None,
+        }
     }
 }

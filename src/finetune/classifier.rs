@@ -6,6 +6,7 @@ use ndarray::{Array1, Array2, ArrayRef2};
 
 use crate::backend::{Compiled, network_accessors};
 use crate::data::Table;
+use crate::data::findings::list;
 use crate::model::{Readout, summary, weight_count};
 use crate::{Float, Layer, Result};
 
@@ -17,6 +18,8 @@ use crate::{Float, Layer, Result};
 pub struct Classifier {
     pub(crate) network: Compiled,
     pub(crate) classes: Vec<usize>,
+    /// One for each class, or none.
+    pub(crate) names: Vec<String>,
 }
 
 impl Classifier {
@@ -45,7 +48,19 @@ impl Classifier {
         &self.classes
     }
 
-    /// The layers. The last is linear, and feeds a softmax, or a logistic if it has one unit.
+    /// The name of each of those classes, if [`class_names`](crate::FineTuner::class_names) gave any.
+    pub fn class_names(&self) -> &[String] {
+        &self.names
+    }
+
+    /// The chains of layers whose outputs, each times its weight, add up to the scores. There is one, of
+    /// weight 1, unless the stack came from [`Pretrainer::auto`](crate::Pretrainer::auto).
+    pub fn members(&self) -> Vec<(&[Layer], f32)> {
+        self.network.chains()
+    }
+
+    /// The layers of all [`members`](Self::members), one after another. A member's last is linear. The
+    /// scores feed a softmax, or a logistic if there is only one.
     pub fn layers(&self) -> &[Layer] {
         &self.network.layers
     }
@@ -61,6 +76,7 @@ impl Classifier {
 impl fmt::Display for Classifier {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = format!("Classifier of {} classes,", self.classes.len());
-        summary::network(f, &name, &self.network, self.weight_count())
+        summary::network(f, &name, &self.network, self.weight_count())?;
+        list(f, "classes", self.names.iter().map(|name| format!("{name:?}")))
     }
 }

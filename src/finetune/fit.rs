@@ -1,18 +1,16 @@
-//! From a fine-tuner's options and the labelled rows to a trained model.
+//! From a fine-tuner's options and the labelled rows to a [`Task`], and from that to a model.
 
 use ndarray::ArrayView1;
 
-use super::defaults::{self, Gap};
-use super::labels::{self, Labels};
-use super::{Classifier, FineTuner, Regressor, Start, Validation};
+use super::task::Task;
+use super::{Classifier, FineTuner, Regressor, Start, Validation, ensemble, labels, search};
 use crate::backend::{Compiled, check_memory};
-use crate::data::{Answers, Check, Rows, Scaler, Survey, Table};
+use crate::data::{Answers, Check, Rows, Scaler, Survey, Table, Truth};
 use crate::error::{check_columns, check_option, check_shape};
-use crate::model::{Architecture, Network, check_widths, weight_count, widths};
-use crate::objective::{Consistency, Corruption, Objective, Target};
-use crate::random::Stream;
-use crate::training::{Dataset, Defaults, Fit, Problem, Trained};
-use crate::{Activation, Error, Layer, Noise, Result, Stage, Stop};
+use crate::model::{Network, check_widths, weight_count, widths};
+use crate::objective::Target;
+use crate::training::Dataset;
+use crate::{Activation, Column, Columns, Error, Layer, Noise, Result};
 
 impl<'a> Start<'a> {
     fn network(self) -> &'a Network {
@@ -30,103 +28,132 @@ impl FineTuner<'_> {
         x: Table<'_>,
         given: ArrayView1<'_, usize>,
     ) -> Result<Classifier> {
-        let (labels, validation_labels);
+        let (indices, mut weights, validation);
         let mut data = self.prepare(x)?;
         check_shape("labels", x.rows(), given.len())?;
-        let classes = match self.start {
-            Start::Stack(_) => labels::classes(given)?,
-            Start::Classifier(classifier) => classifier.classes.clone(),
+        let (classes, names) = match self.start {
+            _ if self.target_names.is_some() => {
+                return Err(Error::Conflict("target names are for regressors"));
+            }
+            Start::Stack(_) => (labels::classes(given)?, Vec::new()),
+            Start::Classifier(classifier) => (classifier.classes.clone(), classifier.names.clone()),
             Start::Regressor(_) => {
                 return Err(Error::Conflict("a resumed regressor cannot classify"));
             }
         };
-        labels = Labels::new(given, &classes, self.class_weights.as_ref())?;
-        data.answers = labels.answers();
+        let names = self.class_names.as_ref().map_or(Ok(names), |names| {
+            let last = classes[classes.len() - 1];
+            check_option(
+                last < names.len(),
+                "the highest label",
+                last as f64,
+                "below the number of class names",
+            )?;
+            Ok(classes.iter().map(|&label| names[label].clone()).collect())
+        })?;
+
+        indices = labels::indices(given, &classes, "the labels")?;
+        weights = self.weights(x.rows())?;
+        let by_class = self
+            .class_weights
+            .as_ref()
+            .map(|rule| {
+                rule.of_each(&classes, &labels::shares(&indices, weights.as_deref(), classes.len()))
+            })
+            .transpose()?;
+        let weigh = |indices: &[u32], rows: Option<Vec<f32>>| match &by_class {
+            Some(by_class) => Some(
+                (indices.iter().enumerate())
+                    .map(|(row, &class)| {
+                        by_class[class as usize] as f32
+                            * rows.as_ref().map_or(1.0, |rows| rows[row])
+                    })
+                    .collect(),
+            ),
+            None => rows,
+        };
+        weights = weigh(&indices, weights);
+        data.answers = Answers { truth: Truth::Labels(&indices), weights: weights.as_deref() };
         match (self.validation, &mut data.validation) {
             (Some(Validation::Labels(given)), Some((x, answers))) => {
                 check_shape("validation labels", x.rows(), given.len())?;
-                validation_labels = labels.weighted_alike(given, &classes)?;
-                *answers = validation_labels.answers();
+                let indices = labels::indices(given, &classes, "the validation labels")?;
+                validation = (weigh(&indices, None), indices);
+                *answers = Answers {
+                    truth: Truth::Labels(&validation.1),
+                    weights: validation.0.as_deref(),
+                };
             }
             (Some(_), _) => {
                 return Err(Error::Conflict("a classifier is validated on labels, not targets"));
             }
             _ => {}
         }
-        let gap = Gap::measure(x, &labels, &data.scaler)?;
-        let defaults = match self.pool {
-            Some(pool) => defaults::for_pool(x.rows(), pool.rows()),
-            None => defaults::for_labels(x.rows(), gap),
-        };
         let is_binary = classes.len() == 2 && self.start.network().outputs() == 1;
-        let goal =
+        let (target, outputs) =
             (Target::Label { classes: classes.len() }, if is_binary { 1 } else { classes.len() });
-        let mut problem =
-            self.problem(&data, goal, labels.baseline(), defaults, gap.noise(self.pool.is_some()))?;
-        if let Some(x) = self.pool {
-            Survey::take(&mut Rows::Table(x), &data.scaler, "the unlabelled rows", data.threads)?;
-            let shares = labels.shares().iter().map(|&share| share as f32).collect();
-            problem.objective.consistency =
-                Some(Consistency { x, strength: gap.strength(), shares });
-        }
-
-        let mut fit = Fit::new(problem, x.rows(), &self.setup.training);
-        while !fit.is_finished() {
-            fit.advance(&mut data)?;
-            let is_misled =
-                fit.teacher().is_some_and(|teacher| teacher.found_no_gaps(fit.progress()));
-            if is_misled && fit.history().stop != Stop::Callback {
-                return Self { pool: None, ..self.clone() }.train_classifier(x, given);
-            }
-        }
-        Ok(Classifier { network: compile(data.scaler, fit.finish()?), classes })
+        Ok(Classifier { network: self.train(x, data, target, outputs)?, classes, names })
     }
 
     pub(super) fn train_regressor(&self, x: Table<'_>, targets: Table<'_>) -> Result<Regressor> {
-        if self.pool.is_some() || self.class_weights.is_some() {
-            return Err(Error::Conflict("unlabelled rows and class weights are for classifiers"));
+        if self.class_names.is_some() || self.class_weights.is_some() {
+            return Err(Error::Conflict("class weights and class names are for classifiers"));
         }
+        let weights;
         let mut data = self.prepare(x)?;
         check_shape("rows of targets", x.rows(), targets.rows())?;
         check_columns(targets.columns())?;
+        weights = self.weights(x.rows())?;
         let output = self.target_scaler(targets, &data)?;
-        let survey = |values, what| Survey::take(&mut Rows::Table(values), &output, what, 1);
-        data.answers = Answers::Values(targets);
+        data.answers = Answers { truth: Truth::Values(targets), weights: weights.as_deref() };
         match (self.validation, &mut data.validation) {
             (Some(Validation::Targets(given)), Some((x, answers))) => {
                 check_shape("rows of validation targets", x.rows(), given.rows())?;
-                *answers =
-                    survey(given, "the validation targets").map(|_| Answers::Values(given))?;
+                Survey::take(&mut Rows::Table(given), &output, "the validation targets", 1)?;
+                answers.truth = Truth::Values(given);
             }
             (Some(_), _) => {
                 return Err(Error::Conflict("a regressor is validated on targets, not labels"));
             }
             _ => {}
         }
-        let (goal, baseline) = (
-            (Target::Values(output.clone()), targets.columns()),
-            survey(targets, "the targets")?.baseline(),
-        );
-        let problem =
-            self.problem(&data, goal, baseline, defaults::for_targets(x.rows()), Vec::new())?;
-        let trained = problem.solve(&mut data, &self.setup.training)?;
-        Ok(Regressor { network: compile(data.scaler, trained), output })
+        Ok(Regressor {
+            network: self.train(x, data, Target::Values(output.clone()), targets.columns())?,
+            output,
+        })
+    }
+
+    fn weights(&self, rows: usize) -> Result<Option<Vec<f32>>> {
+        self.row_weights.as_ref().map(|weights| labels::row_weights(weights, rows)).transpose()
     }
 
     fn target_scaler(&self, targets: Table<'_>, data: &Dataset<'_>) -> Result<Scaler> {
-        let allow_missing = data.scaler.allow_missing;
-        let check = Check { allow_missing, what: "the targets", threads: data.threads };
+        let columns = match (&self.target_names, self.start) {
+            (Some(names), _) => names.iter().map(Column::number).collect(),
+            (None, Start::Regressor(regressor)) => regressor.targets().clone(),
+            (None, _) => Columns::unnamed(targets.columns()),
+        };
+        columns.check()?;
+        check_shape("targets", columns.len(), targets.columns())?;
+        let check = Check {
+            columns: &columns,
+            allow_missing: data.scaler.allow_missing,
+            what: "the targets",
+            threads: data.threads,
+        };
         match self.start {
             Start::Stack(_) => self.setup.scaling.unwrap_or_default().fit_targets(targets, check),
             Start::Regressor(Regressor { output, .. }) => {
+                check_shape("targets", output.len(), targets.columns())?;
+                let (output, _) = output
+                    .clone()
+                    .with_columns(&columns)
+                    .continued(&mut Rows::Table(targets), check)?;
                 // New targets may have drifted past the old bounds. A column may have none.
-                check_shape("columns", output.columns(), targets.columns())?;
-                let mut output = match output.rule.fit_targets(targets, check) {
-                    Err(Error::EmptyColumn { .. }) => output.clone(),
-                    new => output.widened_to(&new?),
-                };
-                output.allow_missing = allow_missing;
-                Ok(output)
+                Ok(output
+                    .rule
+                    .fit_targets(targets, check)
+                    .map_or(output.clone(), |new| output.widened_to(&new)))
             }
             Start::Classifier(_) => Err(Error::Conflict("a resumed classifier cannot regress")),
         }
@@ -136,65 +163,71 @@ impl FineTuner<'_> {
         self.noise.map_or(Ok(()), Noise::check)?;
         let scaler = &self.start.network().scaler;
         self.setup.keep_scaling(Some(scaler).filter(|_| !matches!(self.start, Start::Stack(_))))?;
-        self.setup.prepare(Rows::Table(x), scaler.columns(), Some(scaler))
+        let data = self.setup.prepare(Rows::Table(x), scaler.len(), Some(scaler))?;
+        if let Some(pool) = self.pool {
+            Survey::take(
+                &mut Rows::Table(pool),
+                &data.scaler,
+                "the unlabelled rows",
+                data.threads,
+            )?;
+        }
+        Ok(data)
     }
 
-    /// The earlier layers, for rows scaled by `scaler`, ending in `outputs` linear units.
-    fn layers(&self, scaler: &Scaler, outputs: usize) -> Result<Vec<Layer>> {
-        let (earlier, mut layers) =
-            (&self.start.network().scaler, self.start.network().layers.clone());
-        if scaler.rule != earlier.rule {
-            layers[0] = layers[0].rescaled(earlier, scaler);
-        }
+    fn train<'b>(
+        &self,
+        x: Table<'b>,
+        data: Dataset<'b>,
+        target: Target,
+        outputs: usize,
+    ) -> Result<Compiled> {
+        let (start, is_resumed) = (self.start.network(), !matches!(self.start, Start::Stack(_)));
+        let chain = |(layers, weight): (&[Layer], f32)| {
+            Ok((self.layers(layers, &data.scaler, outputs)?, weight))
+        };
+        let chains: Vec<(Vec<Layer>, f32)> =
+            start.chains().into_iter().map(chain).collect::<Result<_>>()?;
+        let task = Task::new(self, x, data, target, outputs, is_resumed);
+        let network = match self.start {
+            Start::Stack(stack) if stack.is_auto => ensemble::train(&task, &chains[0].0)?,
+            _ => search::train(&task, chains)?,
+        };
+        Ok(Compiled::new(network))
+    }
+
+    /// The `earlier` layers, for rows scaled by `scaler`. The last is linear if it has the `outputs`.
+    fn layers(&self, earlier: &[Layer], scaler: &Scaler, outputs: usize) -> Result<Vec<Layer>> {
+        let mut layers = earlier.to_vec();
+        layers[0] = layers[0].carried_over(&self.start.network().scaler, scaler);
         let (depth, mut widths) = (layers.len(), widths(&layers));
+        widths[0] = scaler.len();
         match widths[depth] {
+            _ if matches!(self.start, Start::Stack(stack) if stack.is_auto) => widths.push(outputs),
             last if last == outputs => layers[depth - 1].activation = Activation::Linear,
             1 => {
-                widths[depth] = outputs;
-                return Err(Error::TooFewOutputs { outputs, suggested: widths });
+                return Err(Error::TooFewOutputs {
+                    outputs,
+                    suggested: [&widths[..depth], &[outputs]].concat(),
+                });
             }
-            last => {
-                check_widths(&[&widths[..], &[outputs]].concat())?;
-                let key = self.setup.training.stage_key(Stage::Whole).stream(Stream::Weights);
-                layers.push(Layer::random(last, outputs, Activation::Linear, key));
-            }
+            _ => widths.push(outputs),
         }
-        let is_valid = self.frozen < layers.len();
+        check_widths(&widths)?;
+        check_memory(weight_count(&layers))?;
+        let deepest = self
+            .start
+            .network()
+            .chains()
+            .iter()
+            .map(|chain| chain.0.len())
+            .fold(widths.len() - 1, usize::max);
         check_option(
-            is_valid,
+            self.frozen < deepest,
             "the number of frozen layers",
             self.frozen as f64,
             "below the number of layers",
         )?;
         Ok(layers)
     }
-
-    /// The problem of giving `target` from this many `outputs`, under `noise` unless the caller chose one.
-    fn problem(
-        &self,
-        data: &Dataset<'_>,
-        (target, outputs): (Target, usize),
-        baseline: f64,
-        defaults: Defaults,
-        noise: Vec<Noise>,
-    ) -> Result<Problem<'_>> {
-        let layers = self.layers(&data.scaler, outputs)?;
-        check_memory(weight_count(&layers))?;
-        let corruption = Corruption::new(&self.noise.map_or(noise, |own| vec![own]), &data.survey);
-        Ok(Problem {
-            stage: Stage::Whole,
-            architecture: Architecture { frozen: self.frozen, ..Architecture::new(layers) },
-            objective: Objective::new(&data.scaler, corruption, target),
-            baseline,
-            defaults: if matches!(self.start, Start::Stack(_)) {
-                defaults
-            } else {
-                defaults.gentler()
-            },
-        })
-    }
-}
-
-fn compile(scaler: Scaler, Trained { layers, history }: Trained) -> Compiled {
-    Compiled::new(Network { scaler, layers, history: vec![history] })
 }

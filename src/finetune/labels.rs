@@ -1,11 +1,10 @@
-//! Class labels, and the weight of each class.
+//! Class labels, and how much each class and each row counts.
 
 use std::collections::BTreeSet;
 
 use ndarray::ArrayView1;
 
-use crate::data::Answers;
-use crate::error::check_option;
+use crate::error::{check_option, check_shape};
 use crate::{Error, Result};
 
 /// How much each class's rows count in a classifier's error.
@@ -28,78 +27,8 @@ pub(super) fn classes(labels: ArrayView1<'_, usize>) -> Result<Vec<usize>> {
     }
 }
 
-pub(super) struct Labels {
-    /// Each row's place among the classes.
-    pub indices: Vec<u32>,
-    /// Each class's weight. The mean weight of a training row is 1.
-    pub weights: Vec<f64>,
-}
-
-impl Labels {
-    pub fn new(
-        labels: ArrayView1<'_, usize>,
-        classes: &[usize],
-        rule: Option<&ClassWeights>,
-    ) -> Result<Self> {
-        let mut labels = Self {
-            indices: indices(labels, classes, "the labels")?,
-            weights: vec![1.0; classes.len()],
-        };
-        let shares = labels.shares();
-        match rule {
-            None => return Ok(labels),
-            Some(ClassWeights::Balanced) => {
-                labels.weights = shares
-                    .iter()
-                    .map(|&share| if share > 0.0 { share.recip() } else { 1.0 })
-                    .collect();
-            }
-            Some(ClassWeights::Given(given)) => {
-                for &(label, weight) in given {
-                    check_option(
-                        weight.is_normal() && weight > 0.0,
-                        "a class weight",
-                        weight,
-                        "positive and finite",
-                    )?;
-                    labels.weights[index(label, classes, "the class weights")?] = weight;
-                }
-            }
-        }
-        let mean: f64 =
-            shares.iter().zip(&labels.weights).map(|(share, weight)| share * weight).sum();
-        labels.weights.iter_mut().for_each(|weight| *weight /= mean);
-        Ok(labels)
-    }
-
-    /// Validation labels, with the same weights as these.
-    pub fn weighted_alike(&self, labels: ArrayView1<'_, usize>, classes: &[usize]) -> Result<Self> {
-        Ok(Self {
-            indices: indices(labels, classes, "the validation labels")?,
-            weights: self.weights.clone(),
-        })
-    }
-
-    pub fn answers(&self) -> Answers<'_> {
-        Answers::Labels { classes: &self.indices, weights: &self.weights }
-    }
-
-    /// The cross-entropy of the best prediction that ignores the row.
-    pub fn baseline(&self) -> f64 {
-        self.shares().iter().filter(|&&share| share > 0.0).map(|share| -share * share.ln()).sum()
-    }
-
-    /// Each class's share of the rows, after weighting.
-    pub fn shares(&self) -> Vec<f64> {
-        let mut shares = vec![0.0; self.weights.len()];
-        for &class in &self.indices {
-            shares[class as usize] += self.weights[class as usize] / self.indices.len() as f64;
-        }
-        shares
-    }
-}
-
-fn indices(
+/// Each label's place among the `classes`.
+pub(super) fn indices(
     labels: ArrayView1<'_, usize>,
     classes: &[usize],
     what: &'static str,
@@ -113,4 +42,60 @@ fn index(label: usize, classes: &[usize], what: &'static str) -> Result<usize> {
         label,
         classes: classes.to_vec(),
     })
+}
+
+/// Each of the `classes`' share of the rows with these `indices`, which count by their `weights`.
+pub(super) fn shares(indices: &[u32], weights: Option<&[f32]>, classes: usize) -> Vec<f64> {
+    let mut totals = vec![0.0; classes];
+    for (row, &class) in indices.iter().enumerate() {
+        totals[class as usize] += weights.map_or(1.0, |weights| f64::from(weights[row]));
+    }
+    let all: f64 = totals.iter().sum();
+    totals.into_iter().map(|total| total / all).collect()
+}
+
+impl ClassWeights {
+    /// The weight of each of the `classes`, which have these `shares`. The mean row's is 1.
+    pub(super) fn of_each(&self, classes: &[usize], shares: &[f64]) -> Result<Vec<f64>> {
+        let mut weights = vec![1.0; classes.len()];
+        match self {
+            Self::Balanced => {
+                weights = shares
+                    .iter()
+                    .map(|&share| if share > 0.0 { share.recip() } else { 1.0 })
+                    .collect()
+            }
+            Self::Given(given) => {
+                for &(label, weight) in given {
+                    check_option(
+                        weight.is_normal() && weight > 0.0,
+                        "a class weight",
+                        weight,
+                        "positive and finite",
+                    )?;
+                    weights[index(label, classes, "the class weights")?] = weight;
+                }
+            }
+        }
+        let mean: f64 = shares.iter().zip(&weights).map(|(share, weight)| share * weight).sum();
+        Ok(weights.into_iter().map(|weight| weight / mean).collect())
+    }
+}
+
+/// The caller's weights for this many `rows`, divided by the mean of those that are not 0.
+pub(super) fn row_weights(given: &[f64], rows: usize) -> Result<Vec<f32>> {
+    check_shape("row weights", rows, given.len())?;
+    for &weight in given {
+        check_option(
+            weight >= 0.0 && weight.is_finite(),
+            "a row weight",
+            weight,
+            "finite and at least 0",
+        )?;
+    }
+    let largest = given.iter().copied().fold(0.0, f64::max);
+    check_option(largest > 0.0, "the largest row weight", largest, "above 0")?;
+    let counted = given.iter().filter(|&&weight| weight > 0.0).count();
+    let mean = given.iter().map(|weight| weight / largest).sum::<f64>() / counted as f64;
+    Ok(given.iter().map(|weight| (weight / largest / mean) as f32).collect())
 }

@@ -1,10 +1,16 @@
 //! Fine-tuning: backpropagation through every layer of a stack, with labels.
 
 mod classifier;
-mod defaults;
+mod ensemble;
 mod fit;
+mod folds;
 mod labels;
+mod mix;
 mod regressor;
+mod ridge;
+mod search;
+mod task;
+mod trial;
 
 use ndarray::{ArrayRef1, ArrayRef2, Ix1};
 
@@ -13,7 +19,7 @@ pub use self::labels::ClassWeights;
 pub use self::regressor::Regressor;
 use crate::data::{Borrowed, Table};
 use crate::training::Setup;
-use crate::{Float, Noise, Result, Scaling, Stack, Training};
+use crate::{Columns, Float, Noise, Result, Scaling, Stack, Training};
 
 /// Trains a pre-trained [`Stack`] into a [`Classifier`] or a [`Regressor`].
 ///
@@ -39,6 +45,9 @@ pub struct FineTuner<'a> {
     frozen: usize,
     noise: Option<Noise>,
     class_weights: Option<ClassWeights>,
+    row_weights: Option<Vec<f64>>,
+    class_names: Option<Vec<String>>,
+    target_names: Option<Vec<String>>,
     pool: Option<Table<'a>>,
     validation: Option<Validation<'a>>,
     setup: Setup,
@@ -80,6 +89,9 @@ impl<'a> FineTuner<'a> {
             frozen: 0,
             noise: None,
             class_weights: None,
+            row_weights: None,
+            class_names: None,
+            target_names: None,
             pool: None,
             validation: None,
             setup: Setup::default(),
@@ -99,6 +111,28 @@ impl<'a> FineTuner<'a> {
     /// Weighs each row's error by its class. By default all rows count alike.
     pub fn class_weights(self, weights: ClassWeights) -> Self {
         Self { class_weights: Some(weights), ..self }
+    }
+
+    /// Weighs each labelled row's error, in training and when it is held out. Weights are finite and
+    /// at least 0, and only their ratios matter. They multiply any class weights.
+    pub fn row_weights<T: Float>(self, weights: &ArrayRef1<T>) -> Self {
+        Self { row_weights: Some(weights.iter().map(|weight| weight.widen()).collect()), ..self }
+    }
+
+    /// Names a classifier's classes: the label `i` is called `names[i]`. The model keeps the names.
+    pub fn class_names(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { class_names: Some(names.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Names each of a regressor's targets. The model keeps the names.
+    pub fn target_names(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { target_names: Some(names.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Refuses to train unless these are the stack's columns. It inherits those without being told.
+    pub fn columns(mut self, columns: &Columns) -> Self {
+        self.setup.columns = Some(columns.clone());
+        self
     }
 
     /// Lets a classifier learn from the unlabelled rows of `pool` too: a row that is perturbed in

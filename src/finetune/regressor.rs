@@ -5,9 +5,10 @@ use std::fmt;
 use ndarray::{Array2, ArrayRef2};
 
 use crate::backend::{Compiled, network_accessors};
+use crate::data::findings::list;
 use crate::data::{Scaler, Table};
 use crate::model::{Readout, summary, weight_count};
-use crate::{Float, Layer, Result};
+use crate::{Columns, Float, Layer, Result};
 
 /// A network that predicts numbers, in the units of the targets that it was trained on.
 ///
@@ -31,7 +32,23 @@ impl Regressor {
         self.network.pipeline().row(row, out, Readout::Restored(&self.output))
     }
 
-    /// The layers. The last is linear, and gives the targets in scaled units.
+    /// The targets, with the names that [`target_names`](crate::FineTuner::target_names) gave them.
+    pub fn targets(&self) -> &Columns {
+        self.output.columns()
+    }
+
+    /// The scaling of the targets.
+    pub fn target_scaler(&self) -> &Scaler {
+        &self.output
+    }
+
+    /// The chains of layers whose outputs, each times its weight, add up to the targets in scaled units.
+    /// There is one, of weight 1, unless the stack came from [`Pretrainer::auto`](crate::Pretrainer::auto).
+    pub fn members(&self) -> Vec<(&[Layer], f32)> {
+        self.network.chains()
+    }
+
+    /// The layers of all [`members`](Self::members), one after another. A member's last is linear.
     pub fn layers(&self) -> &[Layer] {
         &self.network.layers
     }
@@ -47,6 +64,12 @@ impl Regressor {
 impl fmt::Display for Regressor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         summary::network(f, "Regressor", &self.network, self.weight_count())?;
-        summary::columns(f, "clipped targets", &self.output.findings.clipped)
+        let named = self.targets().iter().filter(|target| !target.name().is_empty());
+        list(
+            f,
+            "targets",
+            Vec::from_iter(named.map(|target| format!("{:?}", target.name()))).into_iter(),
+        )?;
+        self.output.findings.describe(f, "target ", self.targets())
     }
 }

@@ -10,11 +10,11 @@ use crate::autoencoder::reconstruction::{Output, check_size};
 use crate::data::{Rows, Table, with_view};
 use crate::error::check_columns;
 use crate::model::{Architecture, Network, Refills};
-use crate::objective::{Corruption, Objective, Target};
+use crate::objective::{Objective, Target};
 use crate::training::{
     Dataset, Defaults, Problem, Setup, Trained, setup_options, steps_for, validation_option,
 };
-use crate::{Activation, Float, Noise, Result, Stage, Training};
+use crate::{Activation, Columns, Float, Noise, Result, Stage, Training};
 
 /// Learns to fill missing cells, marked by NaN, from rows that may have gaps themselves.
 ///
@@ -71,7 +71,7 @@ impl Imputer {
         check_columns(columns)?;
         check_size(&[columns, hidden])?;
         let mut data = self.setup.prepare(Rows::Table(x), columns, None)?;
-        let (low, high) = extremes(x);
+        let (low, high) = extremes(x, data.scaler.columns());
         let refills = model::refills(TRAINING_REFILLS, &data.scaler, &low, &high);
         let trainer = Trainer { output: Output::like(&data, Activation::Linear), refills, hidden };
 
@@ -82,11 +82,7 @@ impl Imputer {
             FREE
         };
         let Trained { layers, history } = trainer.train(&mut data, regularisation, training)?;
-        Ok(ImputerModel::new(
-            Network { scaler: data.scaler, layers, history: vec![history] },
-            low,
-            high,
-        ))
+        Ok(ImputerModel::new(Network::new(data.scaler, layers, vec![history]), low, high))
     }
 }
 
@@ -151,13 +147,13 @@ impl Trainer {
             regularisation.activation,
             training.stage_key(stage),
         );
-        let corruption = Corruption::new(&[Noise::Gaussian(regularisation.noise)], &data.survey);
+        let corruption = data.corruption(&[Noise::Gaussian(regularisation.noise)])?;
         let target = Target::HiddenCells { most: MOST_HIDDEN, refills: self.refills.clone() };
         let problem = Problem {
             stage,
             architecture: Architecture::new(layers),
             objective: Objective::new(&data.scaler, corruption, target),
-            baseline: self.output.survey.baseline() * f64::from(MOST_HIDDEN) / 2.0,
+            baseline: self.output.baseline() * f64::from(MOST_HIDDEN) / 2.0,
             defaults: Defaults {
                 steps: steps_for(rows.clamp(3000, 8000), rows),
                 rate: 5e-3 * (256.0 / self.hidden as f64).min(1.0),
@@ -171,7 +167,7 @@ impl Trainer {
 }
 
 /// Each column's lowest and highest value.
-fn extremes(x: Table<'_>) -> (Vec<f64>, Vec<f64>) {
+fn extremes(x: Table<'_>, columns: &Columns) -> (Vec<f64>, Vec<f64>) {
     fn of<T: Float>(x: ArrayView2<'_, T>) -> (Vec<f64>, Vec<f64>) {
         let [mut low, mut high] =
             [T::infinity(), T::neg_infinity()].map(|far| Array1::from_elem(x.ncols(), far));
@@ -185,5 +181,13 @@ fn extremes(x: Table<'_>) -> (Vec<f64>, Vec<f64>) {
         }
         (low.mapv(T::widen).to_vec(), high.mapv(T::widen).to_vec())
     }
-    with_view!(x, x => of(x))
+    let (mut low, mut high) = with_view!(x, x => of(x));
+    for (j, column) in
+        columns.iter().enumerate().filter(|(_, column)| !column.missing_codes().is_empty())
+    {
+        let cells = (0..x.rows()).map(|row| x.get(row, j)).filter(|&cell| !column.is_gap(cell));
+        (low[j], high[j]) =
+            cells.fold((f64::MAX, f64::MIN), |(low, high), cell| (cell.min(low), cell.max(high)));
+    }
+    (low, high)
 }

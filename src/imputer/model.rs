@@ -7,7 +7,7 @@ use ndarray::{Array2, ArrayRef2, ArrayView1, ArrayViewMut1};
 use crate::backend::{Compiled, Pipeline, network_accessors};
 use crate::data::{Ranges, Scaler, Table};
 use crate::model::{Network, Readout, Refills, summary, weight_count};
-use crate::{Float, Layer, Result};
+use crate::{ColumnKind, Float, Layer, Result};
 
 /// How often a row goes through the network. Its gaps start at the columns' centres, and each pass
 /// starts from the guesses of the one before. Saved models rely on this number.
@@ -67,24 +67,35 @@ impl ImputerModel {
 
     /// Turns the network's `guesses` into the `row`, with those in its gaps.
     fn fill<T: Float>(&self, mut guesses: ArrayViewMut1<'_, T>, row: ArrayView1<'_, T>) {
-        let is_empty = row.iter().all(|cell| cell.is_nan());
-        for (column, (guess, &cell)) in guesses.iter_mut().zip(row).enumerate() {
-            let value = if is_empty { self.scaler().centre()[column] } else { guess.widen() };
-            let value = T::narrow(value.max(self.low[column]).min(self.high[column]));
-            *guess = if cell.is_nan() { value } else { cell };
+        let columns = self.columns();
+        let is_empty =
+            row.iter().zip(columns.iter()).all(|(cell, column)| column.is_gap(cell.widen()));
+        for (j, (guess, &cell)) in guesses.iter_mut().zip(row).enumerate() {
+            let value = if is_empty && !columns[j].is_category() {
+                self.scaler().centre()[j]
+            } else {
+                guess.widen()
+            };
+            let value = value.max(self.low[j]).min(self.high[j]);
+            let value = if columns[j].kind() == ColumnKind::Integer {
+                value.round_ties_even()
+            } else {
+                value
+            };
+            *guess = if columns[j].is_gap(cell.widen()) { T::narrow(value) } else { cell };
         }
     }
 }
 
 /// `count` refills that stay between each column's `low` and `high`.
 pub(super) fn refills(count: usize, scaler: &Scaler, low: &[f64], high: &[f64]) -> Refills {
-    let rule = scaler.affine();
-    let scale = |value: f64, i: usize| {
-        (value.max(rule.low[i]).min(rule.high[i]) - rule.centre[i]) * rule.factor[i]
+    let of_column = |j: usize| match &scaler.encoding {
+        Some(encoding) if encoding.levels[j].is_some() => vec![(-1.0, 1.0); encoding.span(j).len()],
+        _ => vec![(scaler.scale_cell(j, low[j]), scaler.scale_cell(j, high[j]))],
     };
     Refills {
         count,
-        ranges: Ranges::new((0..low.len()).map(|i| (scale(low[i], i), scale(high[i], i)))),
+        ranges: Ranges::new(Vec::from_iter((0..low.len()).flat_map(of_column)).into_iter()),
     }
 }
 

@@ -32,7 +32,7 @@ impl Pick<'_> {
     }
 
     #[inline(always)]
-    fn row(self, place: usize) -> usize {
+    pub fn row(self, place: usize) -> usize {
         if let Self::Listed(rows) = self { rows[place] as usize } else { place }
     }
 }

@@ -8,6 +8,7 @@ pub(crate) mod affine;
 #[cfg(target_arch = "x86_64")]
 mod bf16;
 pub(crate) mod classes;
+pub(crate) mod groups;
 pub(crate) mod loss;
 mod math;
 mod matrix;
@@ -21,6 +22,7 @@ pub(crate) mod restore;
 mod runs;
 mod simd;
 pub(crate) mod sums;
+pub(crate) mod tails;
 pub(crate) mod team;
 #[cfg(test)]
 mod tests;

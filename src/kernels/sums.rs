@@ -170,3 +170,21 @@ pub(crate) fn fill_missing(
         }
     });
 }
+
+/// Multiplies each row of `cells` by the row `factors`.
+pub(crate) fn scale_columns(mut cells: ViewMut<'_>, factors: &[f32]) {
+    vectorized!(cells.stride(), _simd => for row in 0..cells.rows() {
+        cells.row_mut(row).iter_mut().zip(factors).for_each(|(cell, factor)| *cell *= factor);
+    });
+}
+
+/// Writes the sum over the rows of `a ⊙ b` into the padded row `sums`.
+pub(crate) fn column_products(sums: &mut [f32], a: View<'_>, b: View<'_>) {
+    vectorized!(a.stride(), simd => for column in (0..a.padded_width()).step_by(lanes(simd)) {
+        let mut sum = splat(simd, 0.0);
+        for (a, b) in a.down(simd, column).zip(b.down(simd, column)) {
+            sum = a.mul_add(b, sum);
+        }
+        store(simd, sum, &mut sums[column..]);
+    });
+}

@@ -240,7 +240,7 @@ fn losses_and_their_derivatives() {
         let (outputs, mut targets) = (random(rows, columns, 1) * 4.0, random(rows, columns, 2));
         targets[[0, 0]] = f64::NAN;
         let (mut deltas, mut totals) = (matrix(&outputs), vec![1.0; padded(columns)]);
-        loss::residuals(deltas.view_mut(), matrix(&targets).view(), 0.5, &mut totals);
+        loss::residuals(deltas.view_mut(), matrix(&targets).view(), None, 0.5, &mut totals);
         let residuals = (&outputs - &targets).mapv(|r| if r.is_nan() { 0.0 } else { r });
         assert_eq!(array(&deltas), &residuals * 0.5);
         totals

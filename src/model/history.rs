@@ -55,6 +55,26 @@ pub struct History {
     pub kept_epoch: usize,
     /// Why it ended.
     pub stop: Stop,
+    /// For fine-tuning: the error of rows that did not train the network that predicted them, unless
+    /// there were too few to hold any out, or the options left nothing to choose.
+    pub held_out: Option<HeldOut>,
+    /// For fine-tuning that was given unlabelled rows: whether it used them.
+    pub used_pool: Option<bool>,
+}
+
+/// What cross-validation found. Errors are as in [`History`]. The same rows also chose the settings,
+/// so with few of them the error is somewhat hopeful.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct HeldOut {
+    /// The number of rows that were held out, in all folds together.
+    pub rows: usize,
+    /// Their mean error.
+    pub error: f64,
+    /// The error of predicting the mean for them.
+    pub baseline: f64,
+    /// The strength of the input noise that they chose, from 0 up.
+    pub noise: f64,
 }
 
 impl History {
@@ -66,6 +86,8 @@ impl History {
             baseline,
             kept_epoch: 0,
             stop: Stop::Completed,
+            held_out: None,
+            used_pool: None,
         }
     }
 
@@ -88,6 +110,17 @@ impl fmt::Display for History {
             Stop::EarlyStopping => ", stopped early",
             Stop::Callback => ", stopped by the callback",
         };
-        write!(f, " in epoch {} of {}{stop}", self.kept_epoch, self.errors.len())
+        write!(f, " in epoch {} of {}{stop}", self.kept_epoch, self.errors.len())?;
+        if let Some(HeldOut { rows, error, baseline, noise }) = self.held_out {
+            write!(f, "\n  held-out error {error:.4} (the mean gives {baseline:.4})")?;
+            write!(f, " on {rows} rows, which chose a noise of {noise}")?;
+        }
+        match self.used_pool {
+            Some(true) => f.write_str("\n  the pool of unlabelled rows was used"),
+            Some(false) => {
+                f.write_str("\n  the pool of unlabelled rows did not help, and was not used")
+            }
+            None => Ok(()),
+        }
     }
 }

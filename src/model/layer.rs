@@ -77,14 +77,32 @@ impl Layer {
     }
 
     /// The layer that computes, on rows scaled by `new`, what this one does on rows scaled by `old`.
-    pub(crate) fn rescaled(&self, old: &Scaler, new: &Scaler) -> Self {
+    fn rescaled(&self, old: &Scaler, new: &Scaler) -> Self {
+        let inputs = (0..old.len())
+            .map(|j| old.encoding.as_ref().map_or(j, |encoding| encoding.span(j).start));
         let (old, new) = (old.affine(), new.affine());
         let (mut weights, mut bias) = (self.weights(), self.bias().mapv(f64::from));
-        for (i, mut row) in weights.rows_mut().into_iter().enumerate() {
+        for (i, input) in inputs.enumerate() {
+            let mut row = weights.row_mut(input);
             bias.scaled_add((new.centre[i] - old.centre[i]) * old.factor[i], &row.mapv(f64::from));
             row *= (new.spread[i] * old.factor[i]) as f32;
         }
         Self::from_weights(weights, self.activation).with_bias(bias.mapv(|b| b as f32))
+    }
+
+    /// This first layer, for rows scaled by `new` instead of `old`. It computes what it did, so an input
+    /// that was always 0 starts without weights.
+    pub(crate) fn carried_over(&self, old: &Scaler, new: &Scaler) -> Self {
+        let mut kept = vec![1.0; self.inputs()];
+        old.inputs_woken_by(new).into_iter().for_each(|input| kept[input] = 0.0);
+        if old.rule == new.rule { self.clone() } else { self.rescaled(old, new) }
+            .with_inputs_scaled(&kept)
+    }
+
+    /// This layer with each input's weights multiplied by its entry in `factors`.
+    pub(crate) fn with_inputs_scaled(mut self, factors: &[f32]) -> Self {
+        self.weights *= &ArrayView1::from(factors).insert_axis(Axis(1));
+        self
     }
 
     pub(crate) fn is_finite(&self) -> bool {

@@ -5,7 +5,7 @@ mod layer;
 mod network;
 pub(crate) mod summary;
 
-pub use history::{Epoch, History, Stop};
+pub use history::{Epoch, HeldOut, History, Stop};
 pub use layer::{Layer, MAX_WEIGHTS};
 pub(crate) use layer::{check_chain, check_widths, weight_count, widths};
-pub(crate) use network::{Architecture, Network, Readout, Refills};
+pub(crate) use network::{Architecture, Member, Network, Readout, Refills};

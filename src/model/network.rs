@@ -8,13 +8,38 @@ use crate::data::{Ranges, Scaler};
 pub(crate) struct Network {
     pub scaler: Scaler,
     pub layers: Vec<Layer>,
+    /// How an ensemble's layers divide into chains, each from the inputs to the outputs. It is empty if
+    /// they are one chain.
+    pub members: Vec<Member>,
     pub history: Vec<History>,
 }
 
+/// An ensemble's outputs are the sum of its members', each times its weight.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Member {
+    pub depth: usize,
+    pub weight: f32,
+}
+
 impl Network {
+    pub fn new(scaler: Scaler, layers: Vec<Layer>, history: Vec<History>) -> Self {
+        Self { scaler, layers, members: Vec::new(), history }
+    }
+
+    /// Each chain of layers, and its weight.
+    pub fn chains(&self) -> Vec<(&[Layer], f32)> {
+        let mut rest = &self.layers[..];
+        let chains = Vec::from_iter(
+            self.members
+                .iter()
+                .filter_map(|member| Some((rest.split_off(..member.depth)?, member.weight))),
+        );
+        if chains.is_empty() { vec![(rest, 1.0)] } else { chains }
+    }
+
     /// Layers that take their rows as they are, and that nobody has trained.
     pub fn unscaled(layers: Vec<Layer>) -> Self {
-        Self { scaler: Scaler::identity(layers[0].inputs()), layers, history: Vec::new() }
+        Self::new(Scaler::identity(layers[0].inputs()), layers, Vec::new())
     }
 
     pub fn last_layer(&self) -> &Layer {

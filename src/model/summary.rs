@@ -2,10 +2,8 @@
 
 use std::fmt::{Formatter, Result};
 
-use super::{Network, widths};
-
-/// The most columns that are named in one list.
-const LISTED: usize = 12;
+use super::{Layer, Network};
+use crate::data::findings::list;
 
 /// A line on the network, one for each kind of notable column, and one for each stage of training.
 pub(crate) fn network(
@@ -14,24 +12,25 @@ pub(crate) fn network(
     network: &Network,
     weights: usize,
 ) -> Result {
-    let Network { scaler, layers, history } = network;
-    let widths: Vec<String> = widths(layers).iter().map(usize::to_string).collect();
-    write!(f, "{name} {}: {weights} weights, scaling {:?}", widths.join("-"), scaler.rule)?;
-    columns(f, "constant", &scaler.findings.constant)?;
-    columns(f, "clipped", &scaler.findings.clipped)?;
-    columns(f, "partly missing", &scaler.findings.missing)?;
-    history.iter().try_for_each(|stage| write!(f, "\n  {stage}"))
-}
-
-/// A line that names the columns of one kind, if there are any.
-pub(crate) fn columns(f: &mut Formatter<'_>, kind: &str, columns: &[usize]) -> Result {
-    if !columns.is_empty() {
-        let named: Vec<String> =
-            columns.iter().take(LISTED).map(|j| format!("column {j}")).collect();
-        write!(f, "\n  {kind}: {}", named.join(", "))?;
+    let (scaler, chains) = (&network.scaler, network.chains());
+    let mut outputs = Vec::from_iter(chains[0].0.iter().map(Layer::outputs));
+    outputs.insert(0, scaler.len());
+    write!(f, "{name} {}", Vec::from_iter(outputs.iter().map(usize::to_string)).join("-"))?;
+    if chains.len() > 1 {
+        write!(f, " in an ensemble of {}", chains.len())?;
     }
-    if columns.len() > LISTED {
-        write!(f, " and {} more", columns.len() - LISTED)?;
+    write!(f, ": {weights} weights, scaling {:?}", scaler.rule)?;
+    if let Some(encoding) = &scaler.encoding {
+        write!(f, "\n  {} columns encoded as {} inputs", scaler.len(), scaler.width())?;
+        let is_shared = |&j: &usize| {
+            encoding.levels[j]
+                .as_ref()
+                .is_some_and(|levels| levels.slots.len() > levels.shares.len())
+        };
+        let shared =
+            Vec::from_iter((0..scaler.len()).filter(is_shared).map(|j| scaler.columns().label(j)));
+        list(f, "so many levels that the rarer ones share inputs", shared.into_iter())?;
     }
-    Ok(())
+    scaler.findings.describe(f, "", scaler.columns())?;
+    network.history.iter().try_for_each(|stage| write!(f, "\n  {stage}"))
 }

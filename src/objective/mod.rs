@@ -1,7 +1,7 @@
 //! What training minimises, as plain data. For a batch of B rows `x` and a network `g`:
 //!
 //! ```text
-//! E = (1/B) Σ loss(g(corrupt(scale(x))), target(x))  +  penalties  +  consistency
+//! E = (1/B) Σ weight × loss(g(encode(corrupt(scale(x)))), target(x))  +  penalties  +  consistency
 //! ```
 //!
 //! `backend/reference.rs` computes the gradient of each term.
@@ -15,7 +15,7 @@ pub(crate) use noise::Corruption;
 pub use noise::Noise;
 pub(crate) use teacher::Teacher;
 
-use crate::data::Scaler;
+use crate::data::{Encoding, Scaler};
 use crate::model::Refills;
 
 pub(crate) struct Objective<'a> {
@@ -23,6 +23,8 @@ pub(crate) struct Objective<'a> {
     pub scaler: Scaler,
     pub corruption: Corruption,
     pub target: Target,
+    /// How many times an autoencoder's loss counts a cell that noise has changed (Vincent et al., 2010).
+    pub emphasis: f32,
     pub regularisers: Regularisers,
     pub consistency: Option<Consistency<'a>>,
 }
@@ -31,7 +33,9 @@ pub(crate) struct Objective<'a> {
 ///
 /// The squared error is `Σᵢ (yᵢ − tᵢ)²`, without the gaps in `t`. An output that is not linear is
 /// trained on the loss that matches it, such as cross-entropy for the logistic, whose derivative by
-/// the output's sum is `y − t`. Its squared error is still what is reported.
+/// the output's sum is `y − t`. A category is rebuilt under a softmax, on twice its cross-entropy, whose
+/// derivative is `2(y − t)` as a number's is. For both, the squared error is still what is reported.
+#[derive(Clone)]
 pub(crate) enum Target {
     /// The clean row in these units, on squared error: an autoencoder.
     Row(Scaler),
@@ -40,7 +44,7 @@ pub(crate) enum Target {
     HiddenCells { most: f32, refills: Refills },
     /// The row's values in these units, on squared error.
     Values(Scaler),
-    /// The row's label `c`, on the cross-entropy `−weight × ln softmax(y)[c]`.
+    /// The row's label `c`, on the cross-entropy `−ln softmax(y)[c]`.
     Label { classes: usize },
 }
 
@@ -59,12 +63,20 @@ impl Objective<'_> {
     /// The loss alone.
     pub fn new(scaler: &Scaler, corruption: Corruption, target: Target) -> Self {
         let (scaler, regularisers) = (scaler.clone(), Regularisers::default());
-        Self { scaler, corruption, target, regularisers, consistency: None }
+        Self { scaler, corruption, target, emphasis: 1.0, regularisers, consistency: None }
     }
 
     /// Whether the inputs are corrupted. A denoising autoencoder is also validated on undoing noise.
     pub fn corrupts(&self, is_training: bool) -> bool {
         !self.corruption.noises.is_empty() && (is_training || matches!(self.target, Target::Row(_)))
+    }
+
+    /// The encoding whose categories the outputs rebuild, if they do.
+    pub fn rebuilt(&self) -> Option<&Encoding> {
+        self.scaler
+            .encoding
+            .as_ref()
+            .filter(|_| matches!(self.target, Target::Row(_) | Target::HiddenCells { .. }))
     }
 
     pub fn refills(&self) -> Option<&Refills> {

@@ -130,10 +130,10 @@ fn network(
     let layers = output.random_layers(hidden, Activation::Relu, setup.training.stage_key(stage));
     let noise = [Noise::Gaussian(0.2), Noise::Masking(0.25)];
     let mut problem =
-        reconstruction::problem(stage, Architecture::new(layers), &noise, (&data, &output));
+        reconstruction::problem(stage, Architecture::new(layers), &noise, (&mut data, &output))?;
     problem.defaults = Defaults { steps, rate: 0.01, decoupled_decay: 0.1, ..Defaults::PLAIN };
     let Trained { layers, history } = problem.solve(&mut data, &setup.training)?;
-    let network = Compiled::new(Network { scaler: data.scaler, layers, history: vec![history] });
+    let network = Compiled::new(Network::new(data.scaler, layers, vec![history]));
     Ok(OutlierModel { network, calibration: Vec::new(), rate: None })
 }
 

@@ -141,6 +141,10 @@ impl fmt::Display for PcaModel {
         }
         let whole = if self.centred { "variance" } else { "sum of squares" };
         write!(f, "\n  keeps {:.1}% of the {whole}", 100.0 * self.variance_ratio.sum())?;
-        crate::model::summary::columns(f, "constant", &self.constant_columns)
+        crate::data::findings::list(
+            f,
+            "constant",
+            self.constant_columns.iter().map(|j| format!("column {j}")),
+        )
     }
 }

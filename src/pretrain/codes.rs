@@ -30,8 +30,7 @@ impl<'a, 'b> Codes<'a, 'b> {
     ) -> Result<T> {
         let Some(last) = layers.last() else { return work(self.data) };
         let (scaler, threads) = (self.data.scaler.clone(), training.thread_limit());
-        let network =
-            Compiled::new(Network { scaler, layers: layers.to_vec(), history: Vec::new() });
+        let network = Compiled::new(Network::new(scaler, layers.to_vec(), Vec::new()));
         let pipeline = network.pipeline().threads(threads).mixed(training.is_mixed());
         let validation = self
             .data
@@ -52,7 +51,7 @@ impl<'a, 'b> Codes<'a, 'b> {
             }
             (rows, None) => Rows::Chunks(streamed.insert(Encoded {
                 rows,
-                columns: network.scaler.columns(),
+                columns: network.scaler.len(),
                 pipeline,
             })),
         };

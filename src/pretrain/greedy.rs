@@ -76,12 +76,12 @@ impl LayerConfig {
         };
         if is_stopped {
             let history =
-                History { stop: Stop::Callback, ..History::new(stage, output.survey.baseline()) };
+                History { stop: Stop::Callback, ..History::new(stage, output.baseline()) };
             return Ok(Trained { layers, history });
         }
         let architecture = Architecture { tied: self.tied, ..Architecture::new(layers) };
         let mut problem =
-            reconstruction::problem(stage, architecture, self.noise.as_slice(), (rows, output));
+            reconstruction::problem(stage, architecture, self.noise.as_slice(), (rows, output))?;
         problem.defaults = self.defaults;
         problem.solve(rows, &self.training)
     }

@@ -1,5 +1,6 @@
 //! Layer-wise pre-training: one autoencoder a layer, of which only the encoder is kept.
 
+mod auto;
 mod codes;
 pub(crate) mod greedy;
 
@@ -10,10 +11,10 @@ use ndarray::ArrayRef2;
 use self::greedy::{LayerConfig, Pretrained, pretrain};
 use crate::autoencoder::reconstruction::{check_size, defaults};
 use crate::data::{Rows, Table};
-use crate::error::check_option;
-use crate::model::{Network, widths};
-use crate::training::{Setup, setup_options, validation_option};
-use crate::{Activation, Chunks, Error, Float, Noise, Result, Stack, Training};
+use crate::error::{check_columns, check_option};
+use crate::model::Network;
+use crate::training::{Dataset, Setup, setup_options, validation_option};
+use crate::{Activation, Chunks, Error, Float, Layer, Noise, Result, Stack, Training};
 
 /// Trains a stack of layers without labels, one at a time, each as an autoencoder of the clean
 /// outputs of those before it.
@@ -30,7 +31,11 @@ use crate::{Activation, Chunks, Error, Float, Noise, Result, Stack, Training};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Pretrainer {
+    /// The number of columns, unless the data decides it.
+    inputs: Option<usize>,
+    /// The number of units in each layer.
     widths: Vec<usize>,
+    is_auto: bool,
     activation: Option<Activation>,
     all_layers: LayerOptions,
     by_layer: BTreeMap<usize, LayerOptions>,
@@ -49,13 +54,50 @@ impl Pretrainer {
     /// `widths` holds the number of columns, then each layer's number of units.
     pub fn new(widths: &[usize]) -> Self {
         let (all_layers, by_layer, setup) = Default::default();
-        Self { widths: widths.to_vec(), activation: None, all_layers, by_layer, start: None, setup }
+        let (inputs, widths) = (widths.first().copied(), widths.iter().skip(1).copied().collect());
+        Self {
+            inputs,
+            widths,
+            is_auto: false,
+            activation: None,
+            all_layers,
+            by_layer,
+            start: None,
+            setup,
+        }
+    }
+
+    /// Chooses the network from the data. This is the way to start on a table.
+    ///
+    /// Each number also enters as eight ramps between its quantiles, and a column with gaps has a flag
+    /// for them. ReLU layers learn in turn to undo swap noise. A [`FineTuner`](crate::FineTuner) makes an
+    /// ensemble of such a stack.
+    ///
+    /// ```
+    /// use layerwise::{FineTuner, Pretrainer, ndarray::Array2};
+    ///
+    /// let x = Array2::from_shape_fn((200, 3), |(row, column)| (row * (column + 1) % 17) as f32);
+    /// let labels = x.column(0).mapv(|cell| usize::from(cell > 8.0));
+    /// let classifier = FineTuner::new(&Pretrainer::auto().fit(&x)?).classify(&x, &labels)?;
+    /// assert_eq!(classifier.predict(&x)?, labels);
+    /// # Ok::<(), layerwise::Error>(())
+    /// ```
+    pub fn auto() -> Self {
+        Self { widths: auto::widths(), is_auto: true, ..Self::new(&[]) }
     }
 
     /// Continues from `stack`'s weights, with its scaling and activations. A stack does not
     /// record its noise and tying, so set those again.
     pub fn resume(stack: &Stack) -> Self {
-        Self { start: Some(stack.clone()), ..Self::new(&widths(stack.layers())) }
+        let (inputs, widths) =
+            (Some(stack.inputs()), stack.layers().iter().map(Layer::outputs).collect());
+        Self {
+            inputs,
+            widths,
+            is_auto: stack.is_auto,
+            start: Some(stack.clone()),
+            ..Self::new(&[])
+        }
     }
 
     /// The activation of every layer. The default is tanh.
@@ -121,40 +163,85 @@ impl Pretrainer {
         self.train(Rows::Table(Table::of(x)), &Training::new().epochs(0))
     }
 
-    fn train(&self, rows: Rows<'_>, overrides: &Training) -> Result<Stack> {
-        self.check()?;
+    fn train(&self, mut rows: Rows<'_>, overrides: &Training) -> Result<Stack> {
+        let columns = match self.inputs {
+            None if self.is_auto => {
+                rows.columns().and_then(|columns| check_columns(columns).map(|()| columns))?
+            }
+            inputs => inputs.unwrap_or(0),
+        };
+        self.check(columns)?;
         let earlier = self.start.as_ref().map(Stack::scaler);
         self.setup.keep_scaling(earlier)?;
-        let mut data = self.setup.prepare(rows.reborrow(), self.widths[0], earlier)?;
-        let config = |layer: usize| self.config(layer, data.survey.rows, overrides);
-        let configs: Vec<LayerConfig> = (1..self.widths.len()).map(config).collect();
-        let Pretrained { encoders, history, .. } = pretrain(&mut data, &configs, None)?;
-        Ok(Stack::new(Network { scaler: data.scaler, layers: encoders, history }))
+        let mut data = self.setup.prepare(rows.reborrow(), columns, earlier)?;
+        if self.is_auto && earlier.is_none() && crate::random::knob("RAMPS", 1.0) > 0.0 {
+            data.scaler.enrich(&mut data.rows)?;
+        }
+        let configs = Vec::from_iter(
+            (1..=self.widths.len()).map(|layer| self.config(layer, &data, overrides)),
+        );
+        let Pretrained { encoders, history, .. } = if self.is_auto {
+            auto::pretrain(&mut data, &configs)?
+        } else {
+            pretrain(&mut data, &configs, None)?
+        };
+        Ok(Stack {
+            is_auto: self.is_auto,
+            ..Stack::new(Network::new(data.scaler, encoders, history))
+        })
     }
 
-    fn check(&self) -> Result<()> {
-        check_size(&self.widths)?;
+    fn check(&self, columns: usize) -> Result<()> {
+        check_size(&Vec::from_iter(
+            self.inputs.or(self.is_auto.then_some(columns)).into_iter().chain(self.widths.clone()),
+        ))?;
         if self.start.is_some() && self.activation.is_some() {
             return Err(Error::Conflict("a resumed stack keeps its activations"));
         }
         for (&layer, options) in self.by_layer.iter().chain([(&1, &self.all_layers)]) {
-            let exists = (1..self.widths.len()).contains(&layer);
+            let exists = (1..=self.widths.len()).contains(&layer);
             check_option(exists, "the layer", layer as f64, "from 1 to the number of layers")?;
+            if self.is_auto && options.tied == Some(true) {
+                return Err(Error::Conflict(
+                    "the layers of `auto` rebuild the row, so they cannot be tied",
+                ));
+            }
             options.noise.map_or(Ok(()), Noise::check)?;
             self.setup.check(&options.training)?;
         }
         Ok(())
     }
 
-    fn config(&self, layer: usize, rows: usize, overrides: &Training) -> LayerConfig {
+    fn config(&self, layer: usize, data: &Dataset<'_>, overrides: &Training) -> LayerConfig {
+        use crate::random::knob;
         let own = self.by_layer.get(&layer).unwrap_or(&self.all_layers);
-        let defaults = defaults(rows);
-        let start = self.start.as_ref().map(|stack| stack.layers()[layer - 1].clone());
+        let (activation, noise, defaults) = match self.is_auto {
+            true => (Activation::Relu, auto::noise(), auto::defaults(data.survey.rows)),
+            false => (
+                Activation::Tanh,
+                match (knob("NG", 0.0), knob("NS", 0.0), knob("NM", 0.0)) {
+                    (g, ..) if g > 0.0 => {
+                        Noise::Gaussian(if layer > 1 { knob("NG2", g) } else { g })
+                    }
+                    (_, s, _) if s > 0.0 => Noise::Swap(if layer > 1 { knob("NS2", s) } else { s }),
+                    (.., m) if m > 0.0 => Noise::Masking(m),
+                    _ => Noise::Gaussian(0.0),
+                },
+                crate::training::Defaults {
+                    decoupled_decay: knob("NWD", 0.0),
+                    ..defaults(data.survey.rows)
+                },
+            ),
+        };
+        let start = self.start.as_ref().map(|stack| match layer {
+            1 => stack.layers()[0].carried_over(stack.scaler(), &data.scaler),
+            _ => stack.layers()[layer - 1].clone(),
+        });
         LayerConfig {
-            width: self.widths[layer],
-            activation: self.activation.unwrap_or_default(),
+            width: self.widths[layer - 1],
+            activation: self.activation.unwrap_or(activation),
             tied: own.tied.or(self.all_layers.tied).unwrap_or(false),
-            noise: own.noise.or(self.all_layers.noise),
+            noise: own.noise.or(self.all_layers.noise).or(Some(noise)),
             training: overrides.or(&own.training).or(&self.setup.training),
             defaults: if start.is_some() { defaults.gentler() } else { defaults },
             start,

@@ -1,7 +1,7 @@
 //! A method's defaults, and how they fill in the options that were left unset.
 
 use super::Training;
-use crate::backend::Descent;
+use crate::backend::{Descent, Gating};
 use crate::objective::Regularisers;
 use crate::{Layer, Optimizer, Schedule};
 
@@ -15,6 +15,8 @@ pub(crate) struct Defaults {
     pub rate: f64,
     /// As in AdamW. Like the rate, it belongs to the default optimiser.
     pub decoupled_decay: f64,
+    /// So do gates.
+    pub gating: Option<Gating>,
     pub dropout: f64,
     /// Whether a level error means that there is little left to learn.
     pub ends_on_plateau: bool,
@@ -32,6 +34,7 @@ impl Defaults {
         steps: 1000,
         rate: 5e-3,
         decoupled_decay: 0.0,
+        gating: None,
         dropout: 0.0,
         ends_on_plateau: false,
     };
@@ -58,7 +61,14 @@ impl Defaults {
                 optimizer.rate = given.learning_rate.unwrap_or(optimizer.rate);
                 let (schedule, layer_rates) =
                     (given.schedule.unwrap_or(Schedule::Constant), vec![1.0; layers.len()]);
-                Descent { batch_size, optimizer, schedule, layer_rates, decoupled_decay: 0.0 }
+                Descent {
+                    batch_size,
+                    optimizer,
+                    schedule,
+                    layer_rates,
+                    decoupled_decay: 0.0,
+                    gating: None,
+                }
             }
             None => Descent {
                 batch_size,
@@ -71,6 +81,7 @@ impl Defaults {
                     .map(|layer| (256.0 / layer.inputs().max(4) as f64).sqrt())
                     .collect(),
                 decoupled_decay: self.decoupled_decay,
+                gating: self.gating,
             },
         };
         (given.epochs.unwrap_or(budget), descent)

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use super::{Dataset, Order, Training};
 use crate::Result;
-use crate::data::{Answers, Joiner, Table};
+use crate::data::{Answers, Joiner, Table, Truth};
 use crate::error::check_shape;
 use crate::random::{Key, Stream};
 
@@ -23,6 +23,11 @@ impl Feed {
         Self { hold_out, key, joiner: Joiner::default(), order: None }
     }
 
+    /// Reads only these `rows` of a table in memory.
+    pub fn restrict(&mut self, rows: Vec<u32>, total: usize) {
+        self.order = Some((0, Order::of(rows, total)));
+    }
+
     /// Gives each window to `work`, with its order and the number of its first row. `work` returns a
     /// sum of errors and the rows in it. The result is their mean, unless there are no such rows.
     pub fn mean_error(
@@ -31,7 +36,7 @@ impl Feed {
         work: &mut dyn FnMut(Table<'_>, &mut Order, u64) -> (f64, usize),
     ) -> Result<Option<f64>> {
         let (total, mut first, mut sum, mut count) = (data.survey.rows, 0, 0.0, 0);
-        data.rows.read_windows(data.scaler.columns(), &mut self.joiner, &mut |x| {
+        data.rows.read_windows(data.scaler.len(), &mut self.joiner, &mut |x| {
             self.order.take_if(|(start, order)| *start != first || order.len() != x.rows());
             let (_, order) = self.order.get_or_insert_with(|| {
                 (
@@ -60,7 +65,7 @@ impl Feed {
 
 /// Holds out a `share` of all `total` rows, rounded down within each class. Whether a row is held out
 /// depends only on its number, so every stage holds out the same ones, however it cuts its `window`s.
-fn split(
+pub(super) fn split(
     share: f64,
     key: Key,
     window: std::ops::Range<usize>,
@@ -70,10 +75,11 @@ fn split(
     let is_held = |key: Key, row: usize, rows: usize| {
         share > 0.0 && row < rows && key.spreads_to(row, (rows as f64 * share) as usize, rows)
     };
-    let Answers::Labels { classes, weights } = answers else {
+    let Truth::Labels(classes) = answers.truth else {
         return Order::new(window.len(), |row| is_held(key, window.start + row, total));
     };
-    let [mut sizes, mut seen] = [(); 2].map(|()| vec![0; weights.len()]);
+    let [mut sizes, mut seen] =
+        [(); 2].map(|()| vec![0; classes.iter().max().map_or(0, |&last| last as usize + 1)]);
     classes.iter().for_each(|&class| sizes[class as usize] += 1);
     Order::new(window.len(), |row| {
         let class = classes[row] as usize;

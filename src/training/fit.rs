@@ -91,6 +91,23 @@ impl<'a> Fit<'a> {
         }
     }
 
+    /// A fit on only some `rows` of a table that has `total`.
+    pub fn on_rows(
+        problem: Problem<'a>,
+        rows: Vec<u32>,
+        total: usize,
+        training: &Training,
+    ) -> Self {
+        let mut fit = Self::new(problem, rows.len(), training);
+        fit.feed.restrict(rows, total);
+        fit
+    }
+
+    /// The epochs that its schedule spans.
+    pub fn epochs(&self) -> usize {
+        self.epochs
+    }
+
     pub fn is_finished(&self) -> bool {
         self.is_finished
     }

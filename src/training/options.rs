@@ -4,6 +4,8 @@ use std::fmt;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use super::Order;
+use crate::data::Answers;
 use crate::error::{check_option, check_probability};
 use crate::random::{Key, Stream};
 use crate::{Epoch, Optimizer, Precision, Result, Schedule, Stage};
@@ -29,7 +31,7 @@ impl fmt::Debug for Callback {
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Training {
-    pub(super) epochs: Option<usize>,
+    pub(crate) epochs: Option<usize>,
     pub(super) batch_size: Option<usize>,
     pub(super) optimizer: Option<Optimizer>,
     pub(super) learning_rate: Option<f64>,
@@ -37,8 +39,8 @@ pub struct Training {
     pub(super) weight_decay: Option<f64>,
     pub(super) weight_elimination: Option<f64>,
     pub(super) dropout: Option<f64>,
-    pub(super) hold_out: Option<f64>,
-    pub(super) patience: Option<usize>,
+    pub(crate) hold_out: Option<f64>,
+    pub(crate) patience: Option<usize>,
     seed: Option<u64>,
     threads: Option<usize>,
     pub(super) precision: Option<Precision>,
@@ -216,6 +218,27 @@ impl Training {
         Self { seed: self.seed, threads: self.threads, ..Self::new() }
     }
 
+    /// Options for one of several fits that run side by side: its own seed and share of the `threads`,
+    /// and no validation or callbacks of its own.
+    pub(crate) fn member(&self, index: usize, threads: usize) -> Self {
+        let seed = Some(self.key().stream(Stream::Members).child(index as u64).0);
+        Self {
+            seed,
+            threads: Some(threads),
+            hold_out: None,
+            patience: None,
+            callbacks: Vec::new(),
+            ..self.clone()
+        }
+    }
+
+    /// The order of a table's `rows` if some are to be held out.
+    pub(crate) fn held_out(&self, rows: usize, answers: Answers<'_>) -> Option<Order> {
+        self.hold_out.map(|share| {
+            super::feed::split(share, self.key().stream(Stream::HoldOut), 0..rows, rows, answers)
+        })
+    }
+
     pub(crate) fn chooses_its_budget(&self) -> bool {
         self.epochs.is_none()
     }
@@ -232,7 +255,7 @@ impl Training {
         crate::kernels::threads::available(self.threads.unwrap_or(usize::MAX))
     }
 
-    pub(super) fn report(&self, epoch: &Epoch) -> ControlFlow<()> {
+    pub(crate) fn report(&self, epoch: &Epoch) -> ControlFlow<()> {
         let breaks =
             self.callbacks.iter().filter(|callback| (callback.0)(epoch).is_break()).count();
         if breaks > 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }

@@ -11,6 +11,8 @@ use crate::random::Key;
 pub(crate) struct Order {
     rows: Vec<u32>,
     held_out: usize,
+    /// The table's rows.
+    len: usize,
 }
 
 impl Order {
@@ -21,7 +23,12 @@ impl Order {
             if held(row) { &mut held_out } else { &mut rows }.push(row as u32);
         }
         rows.extend(&held_out);
-        Self { rows, held_out: held_out.len() }
+        Self { rows, held_out: held_out.len(), len: count }
+    }
+
+    /// Only some `rows` of the `len`.
+    pub fn of(rows: Vec<u32>, len: usize) -> Self {
+        Self { rows, held_out: 0, len }
     }
 
     pub fn shuffle(&mut self, key: Key) {
@@ -30,7 +37,7 @@ impl Order {
     }
 
     pub fn len(&self) -> usize {
-        self.rows.len()
+        self.len
     }
 
     pub fn training(&self) -> &[u32] {

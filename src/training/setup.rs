@@ -2,7 +2,9 @@
 
 use super::Training;
 use crate::data::{Answers, Check, OwnedTable, Rows, Scaler, Survey, Table};
-use crate::{Error, Result, Scaling};
+use crate::error::check_shape;
+use crate::objective::Corruption;
+use crate::{Columns, Error, Noise, Result, Scaling};
 
 const WHAT: &str = "the training data";
 
@@ -10,6 +12,7 @@ const WHAT: &str = "the training data";
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Setup {
     pub training: Training,
+    pub columns: Option<Columns>,
     pub scaling: Option<Scaling>,
     pub allow_missing: Option<bool>,
     pub validation: Option<OwnedTable>,
@@ -21,6 +24,13 @@ macro_rules! setup_options {
         /// Sets the options that all trainers share.
         pub fn training(mut self, training: $crate::Training) -> Self {
             self.setup.training = training;
+            self
+        }
+
+        /// Says what the columns are. Gaps are then allowed, a category is encoded inside the model, and
+        /// the model keeps the names. Widths still count these columns, however they are encoded.
+        pub fn columns(mut self, columns: &$crate::Columns) -> Self {
+            self.setup.columns = Some(columns.clone());
             self
         }
 
@@ -74,8 +84,13 @@ impl<'a> Dataset<'a> {
         validation: Option<Table<'a>>,
         threads: usize,
     ) -> Self {
-        let validation = validation.map(|x| (x, Answers::None));
-        Self { rows, scaler, survey, answers: Answers::None, validation, threads }
+        let validation = validation.map(|x| (x, Answers::default()));
+        Self { rows, scaler, survey, answers: Answers::default(), validation, threads }
+    }
+
+    /// Some `noises`, ready for these rows.
+    pub fn corruption(&mut self, noises: &[Noise]) -> Result<Corruption> {
+        Corruption::new(noises, &mut self.rows, &self.scaler, &self.survey)
     }
 
     /// A layer's outputs, which the next layer takes as they are.
@@ -121,19 +136,28 @@ impl Setup {
     ) -> Result<Dataset<'a>> {
         self.check(&Training::new())?;
         let threads = self.training.thread_limit();
-        let allow_missing =
-            self.allow_missing.unwrap_or(earlier.is_some_and(|scaler| scaler.allow_missing));
-        let (scaler, survey) = match earlier {
-            Some(earlier) if self.scaling.is_none_or(|rule| rule == earlier.rule) => {
-                let mut scaler = earlier.clone();
-                scaler.allow_missing = allow_missing;
-                let survey = Survey::take(&mut rows, &scaler, WHAT, threads)?;
-                (scaler, survey)
+        let described = match (earlier.map(Scaler::columns), &self.columns) {
+            (Some(earlier), Some(given)) if earlier != given => {
+                return Err(Error::Conflict("a model that is trained further keeps its columns"));
             }
-            _ => {
-                let check = Check { allow_missing, what: WHAT, threads };
-                self.scaling.unwrap_or_default().fit(&mut rows, columns, check)?
+            (Some(columns), _) | (None, Some(columns)) => columns.clone(),
+            (None, None) => Columns::unnamed(columns),
+        };
+        described.check()?;
+        check_shape("described columns", columns, described.len())?;
+        let allow_missing = self
+            .allow_missing
+            .unwrap_or(earlier.map_or(self.columns.is_some(), |scaler| scaler.allow_missing));
+        if !allow_missing && described.iter().any(|column| !column.missing_codes().is_empty()) {
+            return Err(Error::Conflict("a missing code marks a gap, but gaps are not allowed"));
+        }
+        let check = Check { columns: &described, allow_missing, what: WHAT, threads };
+        let (scaler, survey) = match (earlier, self.scaling) {
+            (None, rule) => rule.unwrap_or_default().fit(&mut rows, check)?,
+            (Some(earlier), Some(rule)) if rule != earlier.rule => {
+                earlier.replaced(rule, &mut rows, check)?
             }
+            (Some(earlier), _) => earlier.continued(&mut rows, check)?,
         };
         let validation = self.validation.as_ref().map(OwnedTable::table);
         if let Some(validation) = validation {

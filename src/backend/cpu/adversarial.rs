@@ -47,7 +47,7 @@ impl Adversary {
             AdversarialOp::Draw => {
                 let mut clean =
                     Slice { first_column: input.units.start, cells: self.clean.view_mut() };
-                clean.gather_inputs(scaler, term.x, &term.draw(key));
+                clean.gather_inputs(scaler, term.x, &term.draw(key), &mut self.scratch[0]);
                 sums::copy(input.values.top_mut(rows), self.clean.view());
             }
             AdversarialOp::Guess => {

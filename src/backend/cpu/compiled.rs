@@ -26,7 +26,8 @@ impl Compiled {
 
     /// The scaling, then every layer.
     pub fn pipeline(&self) -> Pipeline<'_> {
-        Pipeline::new(&self.network.scaler, &self.packed).threads(self.threads)
+        Pipeline::new(&self.network.scaler, &self.packed, &self.network.members)
+            .threads(self.threads)
     }
 }
 
@@ -55,6 +56,11 @@ macro_rules! network_accessors {
     () => {
         /// The number of columns that it takes.
         pub fn inputs(&self) -> usize {
+            self.network.scaler.len()
+        }
+
+        /// What those columns are. Without given ones, they are numbers with empty names.
+        pub fn columns(&self) -> &$crate::Columns {
             self.network.scaler.columns()
         }
 

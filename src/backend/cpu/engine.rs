@@ -7,6 +7,7 @@ use super::plan::{Plan, Workload};
 use super::program::{Op, Program};
 use super::shard::Shard;
 use super::worker::{Job, Task, Worker};
+use crate::backend::gates::Gates;
 use crate::backend::{Backend, Descent, Precision, Progress, Resources, Run};
 use crate::data::Staging;
 use crate::kernels::team::{Messages, Routine, Team};
@@ -42,11 +43,20 @@ impl Backend for Engine<'_> {
 
     fn layers(&self) -> Vec<Layer> {
         let shards: Vec<&Shard> = self.team.members().map(|worker| &worker.shard).collect();
-        Shard::assemble(&self.plan, &shards)
+        let mut layers = Shard::assemble(&self.plan, &shards);
+        self.team
+            .members()
+            .take(1)
+            .flat_map(|worker| &worker.gates)
+            .for_each(|gates| gates.fold_into(&mut layers));
+        layers
     }
 
     fn set_layers(&mut self, layers: &[Layer]) {
-        self.team.members_mut().for_each(|worker| worker.shard.scatter(layers));
+        self.team.members_mut().for_each(|worker| {
+            worker.shard.scatter(layers);
+            worker.gates.iter_mut().for_each(Gates::reopen);
+        });
     }
 
     fn teacher(&self) -> Option<&Teacher> {
@@ -65,7 +75,10 @@ impl<'a> Engine<'a> {
         let work = Workload {
             batch: batch_size + unlabelled.map_or(0, Consistency::batch_size),
             is_adversarial: unlabelled.is_some(),
-            whole_output: matches!(objective.target, Target::Label { .. }),
+            whole_output: matches!(objective.target, Target::Label { .. })
+                || objective.rebuilt().is_some(),
+            whole_input: objective.scaler.encoding.is_some() || descent.gating.is_some(),
+            is_gated: descent.gating.is_some(),
             steps: resources.steps,
             mixed: resources.precision == Precision::Mixed,
         };

@@ -10,8 +10,8 @@ use crate::error::check_shape;
 use crate::kernels::affine::Pick;
 use crate::kernels::memory::{self, Blocks, Plain};
 use crate::kernels::restore::Units;
-use crate::kernels::{Buffer, View, classes, sums};
-use crate::model::{Readout, Refills};
+use crate::kernels::{Buffer, ViewMut, classes, sums};
+use crate::model::{Member, Readout, Refills};
 use crate::{Float, Result};
 
 /// Multiply-adds that make it worth waking a thread.
@@ -23,7 +23,7 @@ type Finish<'a, U> = dyn Fn(&mut [U], Outputs<'_>) + Sync + 'a;
 
 /// The last layer's outputs for a block.
 struct Outputs<'a> {
-    y: View<'a>,
+    y: ViewMut<'a>,
     /// The block's rows as the caller gave them.
     x: Table<'a>,
     spare: [&'a mut Buffer; 2],
@@ -33,20 +33,26 @@ impl Outputs<'_> {
     fn read(self, out: Cells<'_>, readout: Readout<'_>) {
         let Self { y, x, spare: [spare, scratch] } = self;
         match readout {
-            Readout::Outputs => out.assign(y),
-            Readout::Restored(scaler) => scaler.restore(out, y),
+            Readout::Outputs => out.assign(y.view()),
+            Readout::Restored(scaler) => scaler.restore(out, y, spare),
             Readout::CellErrors { scaler, scaled } | Readout::Error { scaler, scaled } => scaler
-                .squared_errors(out, y, x, if scaled { Units::Scaled } else { Units::Original }),
+                .squared_errors(
+                    out,
+                    y,
+                    x,
+                    if scaled { Units::Scaled } else { Units::Original },
+                    spare,
+                ),
             Readout::Probabilities => {
                 let mut probabilities = spare.dense(y.rows(), y.columns().max(2));
-                classes::softmax(probabilities.view_mut(), y, scratch);
+                classes::softmax(probabilities.view_mut(), y.view(), scratch);
                 out.assign(probabilities.view());
             }
         }
     }
 
     fn label(self, labels: &mut [usize], classes: &[usize]) {
-        classes::best(labels, self.y, self.spare[0]);
+        classes::best(labels, self.y.view(), self.spare[0]);
         labels.iter_mut().for_each(|label| *label = classes[*label]);
     }
 }
@@ -56,6 +62,7 @@ impl Outputs<'_> {
 pub(crate) struct Pipeline<'a> {
     scaler: &'a Scaler,
     layers: &'a [Packed],
+    members: &'a [Member],
     threads: usize,
     mixed: bool,
     refills: Option<&'a Refills>,
@@ -64,18 +71,26 @@ pub(crate) struct Pipeline<'a> {
 }
 
 thread_local! {
-    /// A block, and its scaled rows with their gaps.
-    static WORK_SPACE: RefCell<(Block, Buffer)> = const { RefCell::new((Block::empty(), Buffer::empty())) };
+    /// A block, a copy of its inputs, and an ensemble's sum.
+    static WORK_SPACE: RefCell<(Block, [Buffer; 2])> = const { RefCell::new((Block::empty(), [Buffer::empty(), Buffer::empty()])) };
 }
 
 impl<'a> Pipeline<'a> {
-    pub(super) fn new(scaler: &'a Scaler, layers: &'a [Packed]) -> Self {
-        Self { scaler, layers, threads: usize::MAX, mixed: false, refills: None, turn: usize::MAX }
+    pub(super) fn new(scaler: &'a Scaler, layers: &'a [Packed], members: &'a [Member]) -> Self {
+        Self {
+            scaler,
+            layers,
+            members,
+            threads: usize::MAX,
+            mixed: false,
+            refills: None,
+            turn: usize::MAX,
+        }
     }
 
-    /// The scaling alone.
+    /// The scaling and encoding alone.
     pub fn scaling(scaler: &'a Scaler) -> Self {
-        Self::new(scaler, &[])
+        Self::new(scaler, &[], &[])
     }
 
     /// Only the first `depth` layers.
@@ -103,7 +118,7 @@ impl<'a> Pipeline<'a> {
 
     /// The width of the last layer.
     pub fn outputs(self) -> usize {
-        self.layers.last().map_or(self.scaler.columns(), Packed::outputs)
+        self.layers.last().map_or(self.scaler.width(), Packed::outputs)
     }
 
     /// What `readout` makes of each row of `x`.
@@ -118,7 +133,7 @@ impl<'a> Pipeline<'a> {
 
     /// Like [`Self::table`], for one row, in the caller's buffer.
     pub fn row<T: Float>(self, row: &[T], out: &mut [T], readout: Readout<'_>) -> Result<()> {
-        check_shape("columns", self.scaler.columns(), row.len())?;
+        check_shape("columns", self.scaler.len(), row.len())?;
         check_shape("places in the output buffer", self.width(readout), out.len())?;
         self.run(one_row(row), None, &mut |y| y.read(T::cells(out), readout))
     }
@@ -136,7 +151,7 @@ impl<'a> Pipeline<'a> {
 
     /// Like [`Self::labels`], for one row.
     pub fn label<T: Float>(self, row: &[T], classes: &[usize]) -> Result<usize> {
-        check_shape("columns", self.scaler.columns(), row.len())?;
+        check_shape("columns", self.scaler.len(), row.len())?;
         let mut label = [0];
         self.run(one_row(row), None, &mut |y| y.label(&mut label, classes)).map(|()| label[0])
     }
@@ -145,7 +160,8 @@ impl<'a> Pipeline<'a> {
         match readout {
             Readout::Error { .. } => 1,
             Readout::Probabilities => self.outputs().max(2),
-            _ => self.outputs(),
+            Readout::Restored(scaler) | Readout::CellErrors { scaler, .. } => scaler.len(),
+            Readout::Outputs => self.outputs(),
         }
     }
 
@@ -172,7 +188,7 @@ impl<'a> Pipeline<'a> {
 
     /// The pipeline for `x`, the rows in a block, and the blocks that are worth a thread.
     fn for_blocks_of(self, x: Table<'_>) -> Result<(Self, usize, usize)> {
-        check_shape("columns", self.scaler.columns(), x.columns())?;
+        check_shape("columns", self.scaler.len(), x.columns())?;
         // A block should be small enough for the cache, but pay for its calls and for loading weights.
         let weights = self.layers.iter().map(|layer| (layer.inputs() + 1) * layer.outputs());
         let work = weights.sum::<usize>() + 16 * x.columns();
@@ -182,7 +198,11 @@ impl<'a> Pipeline<'a> {
             _ if self.mixed => 384,
             _ => 192,
         };
-        let turn = if x.rows() < 64 || self.mixed { self.turn } else { best_turn(self.layers) };
+        let turn = if x.rows() < 64 || self.mixed || !self.members.is_empty() {
+            self.turn
+        } else {
+            best_turn(self.layers)
+        };
         Ok((Self { turn, ..self }, rows, TASK_WORK.div_ceil(work * rows)))
     }
 
@@ -193,36 +213,99 @@ impl<'a> Pipeline<'a> {
         upcoming: Option<Table<'_>>,
         finish: &mut dyn FnMut(Outputs<'_>),
     ) -> Result<()> {
-        WORK_SPACE.with_borrow_mut(|(block, holes)| {
-            let (rows, columns) = (x.rows(), x.columns());
-            let mut inputs = block.current.dense(rows, columns);
-            if self.scaler.allow_missing {
-                self.scaler.scale(inputs.view_mut(), x, WHAT)?;
-                sums::set_aside_missing(inputs, holes);
-            } else {
-                // A bad cell becomes NaN, and shows in the outputs.
-                self.scaler.gather(inputs, x, Pick::All, 0);
-            }
+        WORK_SPACE.with_borrow_mut(|(block, [copy, sum])| {
+            let rows = x.rows();
+            self.load(block, copy, x)?;
             if let Some(upcoming) = upcoming {
-                with_view!(upcoming, upcoming => block.scratch.prefetcher.expect_rows(upcoming, Pick::All, 0..columns));
+                with_view!(upcoming, upcoming => block.scratch.prefetcher.expect_rows(upcoming, Pick::All, 0..x.columns()));
             }
-            block.pass(self.layers, rows, self.turn, self.mixed);
-            for refills in self.refills.iter().flat_map(|refills| std::iter::repeat_n(refills, refills.count)) {
-                block.advance([rows, columns], [rows, columns], |out, guesses, _| {
-                    sums::fill_missing(out, holes.dense(rows, columns).view(), guesses, refills.ranges.starting_at(0));
-                });
+            if self.members.is_empty() {
                 block.pass(self.layers, rows, self.turn, self.mixed);
+            } else {
+                self.add_members(block, [copy, sum], rows);
             }
-            let outputs = block.current.dense(rows, self.outputs()).into_view();
-            if !sums::all_finite(outputs) {
-                self.scaler.scale(block.next.dense(rows, columns), x, WHAT)?;
-                let is_spoilt = |&row: &usize| !sums::all_finite(outputs.select_rows(row..row + 1));
-                let row = (0..rows).find(is_spoilt).unwrap_or(0);
-                return Err(x.select_rows(row..row + 1).blame_largest(WHAT).after_rows(row));
+            self.refills.iter().for_each(|refills| self.refill(block, copy, rows, refills));
+
+            let y = block.current.dense(rows, self.outputs());
+            if !sums::all_finite(y.view()) {
+                self.scaler.scale(block.next.dense(rows, x.columns()), x, WHAT)?;
+                let row = (0..rows).find(|&row| !sums::all_finite(y.view().select_rows(row..row + 1))).unwrap_or(0);
+                return Err(self.scaler.columns().name_in(x.select_rows(row..row + 1).blame_largest(WHAT).after_rows(row)));
             }
-            finish(Outputs { y: outputs, x, spare: [&mut block.next, holes] });
+            finish(Outputs { y, x, spare: [&mut block.next, copy] });
             Ok(())
         })
+    }
+
+    /// Makes the inputs for `x` the block's current values. For refills, `holes` gets them with their gaps.
+    #[inline]
+    fn load(self, block: &mut Block, holes: &mut Buffer, x: Table<'_>) -> Result<()> {
+        let mut inputs = block.current.dense(x.rows(), self.scaler.width());
+        if let Some(encoding) = &self.scaler.encoding {
+            let mut cells = block.next.dense(x.rows(), x.columns());
+            self.scaler.scale(cells.view_mut(), x, WHAT)?;
+            encoding.encode(
+                inputs.view_mut(),
+                cells.view(),
+                if self.refills.is_some() { f32::NAN } else { 0.0 },
+            );
+        } else if self.scaler.allow_missing {
+            self.scaler.scale(inputs.view_mut(), x, WHAT)?;
+        } else {
+            // A bad cell becomes NaN, and shows in the outputs.
+            self.scaler.gather(inputs.view_mut(), x, Pick::All, 0);
+        }
+        match self.refills {
+            Some(_) => sums::set_aside_missing(inputs, holes),
+            None if self.scaler.allow_missing && self.scaler.encoding.is_none() => {
+                sums::zero_missing(inputs)
+            }
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Replaces the block's inputs by the weighted sum of the members' outputs.
+    fn add_members(self, block: &mut Block, [inputs, total]: [&mut Buffer; 2], rows: usize) {
+        let (width, mut layers) = (self.scaler.width(), self.layers);
+        sums::copy(inputs.dense(rows, width), block.current.dense(rows, width).view());
+        let mut total = total.dense(rows, self.outputs());
+        total.flat_mut().fill(0.0);
+        for member in self.members {
+            sums::copy(block.current.dense(rows, width), inputs.dense(rows, width).view());
+            block.pass(
+                layers.split_off(..member.depth).expect("members divide the layers"),
+                rows,
+                usize::MAX,
+                false,
+            );
+            let outputs = block.current.dense(rows, self.outputs());
+            total
+                .flat_mut()
+                .iter_mut()
+                .zip(outputs.flat())
+                .for_each(|(total, y)| *total += member.weight * y);
+        }
+        sums::copy(block.current.dense(rows, self.outputs()), total.view());
+    }
+
+    fn refill(self, block: &mut Block, holes: &mut Buffer, rows: usize, refills: &Refills) {
+        let shape @ [_, width] = [rows, self.scaler.width()];
+        for _ in 0..refills.count {
+            self.scaler
+                .encoding
+                .iter()
+                .for_each(|encoding| encoding.expect(block.current.dense(rows, width)));
+            block.advance(shape, shape, |out, guesses, _| {
+                sums::fill_missing(
+                    out,
+                    holes.dense(rows, width).view(),
+                    guesses,
+                    refills.ranges.starting_at(0),
+                );
+            });
+            block.pass(self.layers, rows, self.turn, self.mixed);
+        }
     }
 }
 

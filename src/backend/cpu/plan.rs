@@ -36,6 +36,10 @@ pub(super) struct Workload {
     pub is_adversarial: bool,
     /// Whether the loss needs whole rows of outputs, as a softmax does.
     pub whole_output: bool,
+    /// Whether every shard needs whole rows of inputs, to encode or to gate them.
+    pub whole_input: bool,
+    /// Whether deltas go back to gates on the inputs, which then need all rows in every shard.
+    pub is_gated: bool,
     /// The steps between two wakings of the threads.
     pub steps: usize,
     pub mixed: bool,
@@ -83,6 +87,7 @@ pub(super) struct Plan {
     pub micro_batches: MicroBatches,
     pub tied: bool,
     pub frozen: usize,
+    pub is_gated: bool,
     pub shards: usize,
 }
 
@@ -90,7 +95,9 @@ impl Plan {
     /// The plan that splits every level that it can.
     pub(super) fn new(network: &Architecture, work: Workload, shards: usize) -> Self {
         let (Architecture { layers, tied, frozen }, widths) = (network, widths(&network.layers));
-        let is_whole = |level: usize| work.whole_output && level == layers.len();
+        let is_whole = |level: usize| {
+            work.whole_output && level == layers.len() || work.whole_input && level == 0
+        };
         let split = |(level, &width): (usize, &usize)| Split::new(width, is_whole(level), shards);
         let micro_batches = match work.is_adversarial {
             true => MicroBatches::whole(work.batch),
@@ -107,6 +114,7 @@ impl Plan {
             micro_batches,
             tied: *tied,
             frozen: *frozen,
+            is_gated: work.is_gated,
             shards,
         }
     }
@@ -140,7 +148,7 @@ impl Plan {
 
     /// The pass that brings deltas back to a layer that is trained.
     pub fn backward(&self, layer: usize) -> Pass {
-        if layer > self.frozen { Pass::Backward } else { Pass::DeltasOnly }
+        if layer > self.frozen || self.is_gated { Pass::Backward } else { Pass::DeltasOnly }
     }
 
     /// Whether gradients are added up in memory, instead of being applied as they are computed.

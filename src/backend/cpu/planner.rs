@@ -34,7 +34,11 @@ impl Plan {
     /// This plan of one shard with its rows dealt to `shards`, if a batch has that many leaves.
     pub(super) fn data_parallel(&self, shards: usize) -> Option<Self> {
         let micro_batches = MicroBatches { owners: shards, ..self.micro_batches };
-        (shards <= micro_batches.leaves).then(|| Self { shards, micro_batches, ..self.clone() })
+        (shards <= micro_batches.leaves && !self.is_gated).then(|| Self {
+            shards,
+            micro_batches,
+            ..self.clone()
+        })
     }
 
     /// Replicates each level for which that saves time, the narrowest first.

@@ -18,6 +18,9 @@ pub(super) enum Op {
     Loss,
     /// Computes a layer's gradient, and applies or stores it.
     Learn(usize),
+    /// Adds to the gates' gradient.
+    LearnGates,
+    DescendGates,
     SendGradients,
     /// Applies the stored gradients.
     Descend,
@@ -81,6 +84,9 @@ impl Program {
             if is_training {
                 program.backward(plan);
             }
+        }
+        if is_training && plan.is_gated {
+            program.push(Op::DescendGates);
         }
         if is_training && plan.is_data_parallel() {
             program.push(Op::SendGradients);
@@ -146,5 +152,8 @@ impl Program {
             self.postponed.extend((!is_early).then_some(Op::Learn(layer)));
         }
         std::mem::take(&mut self.postponed).into_iter().for_each(|op| self.push(op));
+        if plan.is_gated {
+            self.push(Op::LearnGates);
+        }
     }
 }

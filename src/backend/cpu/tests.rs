@@ -29,7 +29,7 @@ impl Choice {
             }
             Self::Rows(shards) => {
                 let alone = Plan::new(network, work, 1);
-                alone.data_parallel(shards.min(alone.micro_batches.leaves)).unwrap()
+                alone.data_parallel(shards.min(alone.micro_batches.leaves)).unwrap_or(alone)
             }
         }
     }
@@ -93,8 +93,15 @@ fn imbalance(widths: &[usize], batch: usize, threads: usize) -> f64 {
     let layer = |ends: &[usize]| Layer::zeros(ends[0], ends[1], Activation::Tanh);
     let layers: Vec<Layer> = widths.windows(2).map(layer).collect();
     let network = Architecture::new(layers);
-    let work =
-        Workload { batch, is_adversarial: false, whole_output: false, steps: 100, mixed: false };
+    let work = Workload {
+        batch,
+        is_adversarial: false,
+        whole_output: false,
+        whole_input: false,
+        is_gated: false,
+        steps: 100,
+        mixed: false,
+    };
     let plan = Plan::fastest(&network, work, threads);
     let cells = |shard: usize, layer: usize| match plan.is_cut_by_inputs(layer) {
         true => plan.levels[layer].units_of(shard).len() * widths[layer + 1],

@@ -4,11 +4,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::adversarial::Adversary;
-use super::batch::{Loader, MicroBatch, Slice};
+use super::batch::{Destination, Loader, MicroBatch, Slice};
 use super::level::Dropout;
 use super::program::Op;
 use super::shard::Shard;
 use crate::Activation;
+use crate::backend::gates::Gates;
 use crate::backend::{Descent, Progress, Run};
 use crate::kernels::team::Messages;
 use crate::kernels::update::{Penalties, Rule, Update};
@@ -60,9 +61,12 @@ pub(super) struct Task<'a> {
 pub(super) struct Worker<'a> {
     pub shard: Shard,
     pub adversary: Option<Adversary>,
+    pub gates: Option<Gates>,
     pub step: Step,
     job: Arc<Job<'a>>,
     targets: Matrix,
+    /// How much each target counts, if they differ.
+    weights: Buffer,
     /// `Σ βⁱ` over the steps so far, for each of Adam's moments.
     totals: [f64; 2],
     /// The errors so far, by own leaf and column, so that their sum does not depend on the shards.
@@ -71,6 +75,8 @@ pub(super) struct Worker<'a> {
     holes: Buffer,
     /// For the kernels on classes.
     scratch: [Buffer; 2],
+    /// For loading.
+    room: [Buffer; 3],
 }
 
 /// Where a worker stands in a step.
@@ -105,6 +111,9 @@ impl<'a> Worker<'a> {
                 .consistency
                 .as_ref()
                 .map(|term| Adversary::new(term, &shard, &targets)),
+            gates: job.descent.gating.map(|gating| Gates::new(gating, &objective.scaler)),
+            weights: Buffer::empty(),
+            room: Default::default(),
             step: Step::default(),
             job: Arc::clone(job),
             totals: [0.0; 2],
@@ -159,6 +168,10 @@ impl<'a> Worker<'a> {
                 (self.step.rows, self.step.unlabelled) =
                     (rows.max(term.batch_size()), term.batch_size());
             }
+            Op::DescendGates => self
+                .gates
+                .iter_mut()
+                .for_each(|gates| gates.descend(self.job.descent.schedule.factor(progress))),
             Op::SendGradients => self.shard.send_gradients(messages.outbox),
             Op::Descend => self.shard.descend(messages.inboxes, update_of),
             // A short batch leaves its last micro-batches empty.
@@ -175,7 +188,19 @@ impl<'a> Worker<'a> {
             Op::Receive(pass, layer) => {
                 self.shard.receive(pass, layer, rows, dropout, messages.inboxes)
             }
-            Op::Loss => self.measure(),
+            Op::Loss => self.measure(task),
+            Op::LearnGates => {
+                let (input, mut sums) = (
+                    &self.shard.levels[0],
+                    self.scratch[0].dense(1, self.shard.levels[0].units.len()),
+                );
+                sums::column_products(
+                    sums.flat_mut(),
+                    input.values.top(rows),
+                    input.deltas.top(rows),
+                );
+                self.gates.iter_mut().for_each(|gates| gates.accumulate(sums.row(0)));
+            }
             Op::Learn(layer) => self.shard.learn(layer, rows, leaf, &update_of(layer)),
         }
     }
@@ -203,9 +228,18 @@ impl<'a> Worker<'a> {
         let (input, output) = self.shard.ends();
         let inputs =
             Slice { first_column: input.units.start, cells: input.values.rows_mut(places.clone()) };
-        let targets =
-            Slice { first_column: output.units.start, cells: self.targets.rows_mut(places) };
-        self.job.loader.load(MicroBatch { run: rows, first_row, is_training }, inputs, targets);
+        let weighted_rows = if self.job.loader.has_weights(&run) { places.len() } else { 0 };
+        let weights =
+            self.weights.shaped(weighted_rows, self.targets.columns(), self.targets.stride());
+        let targets = Slice {
+            first_column: output.units.start,
+            cells: self.targets.rows_mut(places.clone()),
+        };
+        let destination = Destination { inputs, targets, weights, room: &mut self.room };
+        self.job.loader.load(MicroBatch { run: rows, first_row, is_training }, destination);
+        self.gates.iter().for_each(|gates| {
+            sums::scale_columns(input.values.rows_mut(places.clone()), &gates.factors)
+        });
 
         let next = match number + 1 < cut.own_count() {
             true => cut.locate(shard, number + 1, step.batch.clone()),
@@ -222,6 +256,12 @@ impl<'a> Worker<'a> {
         let (rows, (input, output)) = (self.step.rows, self.shard.ends());
         let refills =
             self.job.loader.objective.refills().expect("the program follows the objective");
+        self.job
+            .loader
+            .objective
+            .rebuilt()
+            .iter()
+            .for_each(|encoding| encoding.expect(output.values.top_mut(rows)));
         let holes = self.holes.shaped(rows, input.values.columns(), input.values.stride());
         let ranges = refills.ranges.starting_at(input.units.start);
         sums::fill_missing(
@@ -233,7 +273,7 @@ impl<'a> Worker<'a> {
     }
 
     /// Adds up the micro-batch's errors, and starts the backward pass.
-    fn measure(&mut self) {
+    fn measure(&mut self, task: &Task<'_>) {
         let Step { rows, unlabelled, leaf, .. } = self.step;
         let last = self.shard.plan.layers.last().map(|layer| layer.activation);
         let (input, level) = self.shard.ends();
@@ -246,8 +286,17 @@ impl<'a> Worker<'a> {
         let (targets, per_row) = (targets.top(rows), 1.0 / self.job.descent.batch_size as f32);
         if !matches!(self.job.loader.objective.target, Target::Label { .. }) {
             let scale = if last == Some(Activation::Linear) { 2.0 * per_row } else { per_row };
+            self.job
+                .loader
+                .objective
+                .rebuilt()
+                .iter()
+                .for_each(|encoding| encoding.softmax(level.values.top_mut(rows)));
+            let weights = self.job.loader.has_weights(&task.run).then(|| {
+                self.weights.shaped(rows, targets.columns(), targets.stride()).into_view()
+            });
             // In place, since the outputs are in the cache and are not needed again.
-            loss::residuals(level.values.top_mut(rows), targets, scale, errors);
+            loss::residuals(level.values.top_mut(rows), targets, weights, scale, errors);
             return std::mem::swap(&mut level.values, &mut level.deltas);
         }
         let mut measure = |rows: Range<usize>, scale: f32| {

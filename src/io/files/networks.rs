@@ -96,7 +96,7 @@ impl Stored for Classifier {
             format_args!("{} outputs cannot give {} classes", network.outputs(), classes.len()),
         )?;
         require(classes.is_sorted_by(|a, b| a < b), "the classes are not in rising order")?;
-        Ok(Self { network: Compiled::new(network), classes })
+        Ok(Self { network: Compiled::new(network), classes, names: Vec::new() })
     }
 }
 

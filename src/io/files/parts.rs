@@ -35,7 +35,7 @@ impl NetworkSettings {
         check_chain(&layers).map_err(FileFault::invalid)?;
         let scaler = self.input.read(file, "input", layers[0].inputs())?;
         let history = self.history.into_iter().enumerate().map(|(i, stage)| stage.read(file, i));
-        Ok(Network { scaler, layers, history: history.collect::<Result<_, _>>()? })
+        Ok(Network::new(scaler, layers, history.collect::<Result<_, _>>()?))
     }
 }
 
@@ -44,7 +44,7 @@ pub(super) fn require_linear_output(network: &Network) -> Result<(), FileFault> 
 }
 
 pub(super) fn require_reconstruction(network: &Network) -> Result<(), FileFault> {
-    let (inputs, outputs) = (network.scaler.columns(), network.outputs());
+    let (inputs, outputs) = (network.scaler.len(), network.outputs());
     require(inputs == outputs, format_args!("{outputs} outputs cannot rebuild {inputs} columns"))
 }
 
@@ -85,7 +85,7 @@ impl ScalerSettings {
         file.list(&format!("{name}.high"), &affine.high);
         file.list(&format!("{name}.centre"), &affine.centre);
         file.list(&format!("{name}.spread"), &affine.spread);
-        let Findings { constant, clipped, missing } = scaler.findings.clone();
+        let Findings { constant, clipped, missing, .. } = scaler.findings.clone();
         Self { rule: scaler.rule, allow_missing: scaler.allow_missing, constant, clipped, missing }
     }
 
@@ -109,7 +109,7 @@ impl ScalerSettings {
         }
         let mut scaler = Scaler::new(low, high, centre, spread);
         (scaler.rule, scaler.allow_missing) = (rule, allow_missing);
-        scaler.findings = Findings { constant, clipped, missing };
+        scaler.findings = Findings { constant, clipped, missing, ..Findings::default() };
         Ok(scaler)
     }
 }
@@ -159,7 +159,16 @@ impl HistorySettings {
             kept_epoch <= errors.len() && [0, errors.len()].contains(&validation_errors.len()),
             format_args!("history.{index} disagrees with itself on the number of epochs"),
         )?;
-        Ok(History { stage, errors, validation_errors, baseline, kept_epoch, stop })
+        Ok(History {
+            stage,
+            errors,
+            validation_errors,
+            baseline,
+            kept_epoch,
+            stop,
+            held_out: None,
+            used_pool: None,
+        })
     }
 }
 
@@ -185,6 +194,7 @@ enum ScalingName {
 enum StageName {
     Layer(usize),
     Whole,
+    Trial(usize),
 }
 
 #[derive(Serialize, Deserialize)]

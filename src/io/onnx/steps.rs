@@ -41,8 +41,7 @@ impl Graph {
 
     /// Declares the input, then clips and scales it.
     pub fn scaled_input(&mut self, scaler: &Scaler) -> Input {
-        let (x, affine) =
-            (self.input(scaler.columns(), self.precision_for(scaler)), scaler.affine());
+        let (x, affine) = (self.input(scaler.len(), self.precision_for(scaler)), scaler.affine());
         // tract has no `IsNaN` for `float64`.
         let missing = scaler.allow_missing.then(|| {
             let present = self.apply("Equal", &[x, x]);

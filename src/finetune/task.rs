@@ -1,0 +1,208 @@
+//! Labelled rows, and the problem of learning them under some [`Settings`].
+
+use ndarray::{Array1, Array2, Axis};
+
+use super::{FineTuner, labels};
+use crate::backend::Gating;
+use crate::data::{Answers, Rows, Scaler, Survey, Table, Truth};
+use crate::model::Architecture;
+use crate::objective::{Consistency, Objective, Strength, Target};
+use crate::random::{Key, Stream, knob};
+use crate::training::{Dataset, Defaults, Problem};
+use crate::{Activation, Layer, Noise, Result, Stage, Training};
+
+/// What held-out error chooses. The caller's own options take the place of any of them.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Settings {
+    pub defaults: Defaults,
+    pub swap: f64,
+    pub gaussian: f64,
+    pub masking: f64,
+    /// How hard the unlabelled rows are perturbed, if they are used.
+    pub pool: Option<Strength>,
+}
+
+pub(super) struct Task<'a> {
+    pub x: Table<'a>,
+    pub answers: Answers<'a>,
+    pub validation: Option<(Table<'a>, Answers<'a>)>,
+    /// The rows whose weight is not 0.
+    pub rows: Vec<u32>,
+    pub scaler: Scaler,
+    survey: Survey,
+    target: Target,
+    pub outputs: usize,
+    /// The best scores that ignore the row: the logarithms of the classes' shares, or the targets' means.
+    pub prior: Array1<f32>,
+    baseline: f64,
+    pub is_resumed: bool,
+    pub options: &'a FineTuner<'a>,
+}
+
+impl<'a> Task<'a> {
+    pub fn new<'b: 'a>(
+        options: &'a FineTuner<'a>,
+        x: Table<'a>,
+        data: Dataset<'b>,
+        target: Target,
+        outputs: usize,
+        is_resumed: bool,
+    ) -> Self {
+        let Dataset { scaler, survey, answers, validation, .. } = data;
+        let rows = Vec::from_iter((0..x.rows() as u32).filter(|&row| answers.weight(row) > 0.0));
+        let (prior, baseline) = match (&target, answers.truth) {
+            (&Target::Label { classes }, Truth::Labels(indices)) => {
+                let shares = labels::shares(indices, answers.weights, classes);
+                let entropy = shares
+                    .iter()
+                    .filter(|&&share| share > 0.0)
+                    .map(|share| -share * share.ln())
+                    .sum();
+                (
+                    shares
+                        .iter()
+                        .map(|share| share.max(0.5 / rows.len() as f64).ln() as f32)
+                        .collect(),
+                    entropy,
+                )
+            }
+            (Target::Values(units), Truth::Values(values)) => {
+                let (mut sums, mut counts, mut squares) =
+                    (Array1::<f64>::zeros(outputs), Array1::<f64>::zeros(outputs), 0.0);
+                for rows in rows.chunks(1024) {
+                    for ((place, j), &value) in units
+                        .scaled(values, rows)
+                        .indexed_iter()
+                        .filter(|(_, value)| !value.is_nan())
+                    {
+                        let (weight, value) =
+                            (f64::from(answers.weight(rows[place])), f64::from(value));
+                        (sums[j], counts[j], squares) = (
+                            sums[j] + weight * value,
+                            counts[j] + weight,
+                            squares + weight * value * value,
+                        );
+                    }
+                }
+                let means = &sums / (counts + f64::MIN_POSITIVE);
+                (
+                    means.mapv(|mean| mean as f32),
+                    (squares - means.dot(&sums)).max(0.0) / rows.len() as f64,
+                )
+            }
+            _ => unreachable!("the answers suit the target"),
+        };
+        Self {
+            x,
+            answers,
+            validation,
+            rows,
+            scaler,
+            survey,
+            target,
+            outputs,
+            prior,
+            baseline,
+            is_resumed,
+            options,
+        }
+    }
+
+    pub fn training(&self) -> &Training {
+        &self.options.setup.training
+    }
+
+    pub fn is_classification(&self) -> bool {
+        matches!(self.target, Target::Label { .. })
+    }
+
+    /// The labelled rows, without any for validation.
+    pub fn data(&self) -> Dataset<'a> {
+        let (scaler, survey, threads) =
+            (self.scaler.clone(), self.survey.clone(), self.training().thread_limit());
+        Dataset {
+            rows: Rows::Table(self.x),
+            scaler,
+            survey,
+            answers: self.answers,
+            validation: None,
+            threads,
+        }
+    }
+
+    /// What some `rows` of these `answers` should give: their classes' indicators, or their scaled values.
+    pub fn truth(&self, answers: Answers<'_>, rows: &[u32]) -> Array2<f32> {
+        match (&self.target, answers.truth) {
+            (Target::Values(units), Truth::Values(values)) => units.scaled(values, rows),
+            (_, Truth::Labels(classes)) => {
+                Array2::from_shape_fn((rows.len(), self.prior.len()), |(place, class)| {
+                    f32::from(classes[rows[place] as usize] as usize == class)
+                })
+            }
+            _ => unreachable!("the answers suit the target"),
+        }
+    }
+
+    /// A network's `outputs` with a score for each class, even if it has only the second's.
+    pub fn scores(&self, outputs: Array2<f32>) -> Array2<f32> {
+        if outputs.ncols() == self.prior.len() {
+            outputs
+        } else {
+            ndarray::concatenate![Axis(1), &outputs * 0.0, outputs]
+        }
+    }
+
+    /// The prior as a network's outputs.
+    pub fn prior_outputs(&self) -> Array1<f32> {
+        if self.outputs == self.prior.len() {
+            self.prior.clone()
+        } else {
+            ndarray::array![self.prior[1] - self.prior[0]]
+        }
+    }
+
+    /// `layers`, and unless they end in the outputs, a new layer that starts near the prior.
+    pub fn with_output(&self, layers: &[Layer], key: Key) -> Vec<Layer> {
+        let (mut layers, last) = (layers.to_vec(), &layers[layers.len() - 1]);
+        if last.outputs() != self.outputs || last.activation != Activation::Linear {
+            let random = Layer::random(
+                last.outputs(),
+                self.outputs,
+                Activation::Linear,
+                key.stream(Stream::Weights),
+            );
+            layers.push(
+                random
+                    .with_inputs_scaled(&vec![knob("OUT", 0.1) as f32; last.outputs()])
+                    .with_bias(self.prior_outputs()),
+            );
+        }
+        layers
+    }
+
+    pub fn problem(&self, layers: Vec<Layer>, settings: &Settings) -> Result<Problem<'a>> {
+        let mut noises = vec![Noise::Swap(settings.swap), Noise::Gaussian(settings.gaussian)];
+        noises.extend((settings.masking > 0.0).then_some(Noise::Masking(settings.masking)));
+        let corruption =
+            self.data().corruption(&self.options.noise.map_or(noises, |own| vec![own]))?;
+        let mut objective = Objective::new(&self.scaler, corruption, self.target.clone());
+        objective.consistency = self
+            .options
+            .pool
+            .zip(settings.pool)
+            .map(|(x, strength)| Consistency { x, strength, shares: self.prior.exp().to_vec() });
+        let frozen = self.options.frozen.min(layers.len() - 1);
+        let mut defaults =
+            if self.is_resumed { settings.defaults.gentler() } else { settings.defaults };
+        defaults.gating =
+            defaults.gating.filter(|_: &Gating| frozen == 0 && settings.pool.is_none());
+        let architecture = Architecture { frozen, ..Architecture::new(layers) };
+        Ok(Problem {
+            stage: Stage::Whole,
+            architecture,
+            objective,
+            baseline: self.baseline,
+            defaults,
+        })
+    }
+}
