@@ -1,155 +1,167 @@
-//! Fine-tuning a stack from `auto`.
+//! Fine-tuning a stack from `auto`. The networks of cross-validation are kept, and are averaged. With
+//! few labels, ridge regressions on the inputs and on each fixed layer join them. Held-out error then
+//! says how much each of these candidates counts.
 
-use ndarray::{Array2, Axis};
+use ndarray::{Array2, Axis, s};
 
-use super::folds::Folds;
+use super::folds::{Folds, PARTS};
 use super::mix::Mix;
 use super::ridge::Ridge;
-use super::search::{self, assemble, calibrated};
-use super::task::{Settings, Task};
-use super::trial::Trial;
-use crate::backend::{Compiled, Gating};
+use super::search;
+use super::settings::{Gap, Settings};
+use super::task::Task;
+use super::trial::Trials;
+use crate::backend::Compiled;
 use crate::model::{Network, Readout};
 use crate::random::{Stream, knob};
-use crate::training::Defaults;
-use crate::{Layer, Result, Stage};
+use crate::{History, Layer, Result, Stage};
 
-/// Networks that share a weight in the mix, and their scores for the held-out rows.
+/// Up to this many labelled rows, ridge regressions are quick and can do better than networks.
+const RIDGE_ROWS: usize = 300;
+
+/// Networks that share a weight in the mix, and their calibrated scores for the held-out rows.
 struct Candidate {
     members: Vec<Vec<Layer>>,
     scores: Array2<f32>,
+    settings: Option<Settings>,
+}
+
+impl Candidate {
+    fn new(
+        task: &Task<'_>,
+        members: Vec<Vec<Layer>>,
+        scores: &Array2<f32>,
+        calibration: &Mix,
+    ) -> Self {
+        let members = members
+            .into_iter()
+            .map(|layers| task.calibrated(layers, calibration.weights[0]))
+            .collect();
+        Self { members, scores: calibration.scores(task, &[scores]), settings: None }
+    }
 }
 
 pub(super) fn train(task: &Task<'_>, stack: &[Layer]) -> Result<Network> {
-    let count = knob("K", 6.0) as usize;
-    let Some(folds) = Folds::new(task, knob("PARTS", count as f64) as usize, count)
-        .filter(|_| !task.training().skips_training())
-    else {
-        return search::train(task, vec![(stack.to_vec(), 1.0)]);
+    let (training, rows) = (task.training(), task.rows.len());
+    let Some(folds) = Folds::new(task, PARTS).filter(|_| !training.skips_training()) else {
+        return search::train(task, stack)
+            .map(|trained| task.network(vec![(trained.layers, 1.0)], trained.history));
     };
-    let rows = task.rows.len() as f64;
-    let defaults = Defaults {
-        batch_size: (knob("B", 64.0) as usize).min((rows * knob("BS", 0.34)) as usize).max(8),
-        steps: (knob("STEPS", 3000.0) * (rows / 5000.0).powf(knob("POW", 0.6))).max(100.0) as usize,
-        rate: knob("RATE", 3e-3),
-        decoupled_decay: knob("WD", 0.3),
-        dropout: knob("DROP", 0.15),
-        gating: Some(Gating {
-            rate: knob("GR", 0.02),
-            penalty: knob("GP", 1e-4),
-            decay: knob("GD", 0.0),
-        })
-        .filter(|g| g.rate > 0.0),
-        ..Defaults::PLAIN
-    };
-    let settings = Settings {
-        defaults,
-        swap: knob("SWAP", 0.0),
-        gaussian: knob("GAUSS", 0.0),
-        masking: knob("MASK", 0.0),
-        pool: None,
-    };
-    let key = task.training().key().stream(Stream::Members);
-    let shrink = |layer: &Layer| {
-        layer
-            .clone()
-            .with_inputs_scaled(&vec![knob("SHRINK", 1.0) as f32; layer.inputs()])
-            .with_bias(&layer.bias() * knob("SHRINK", 1.0) as f32)
-    };
-    let shrunk = Vec::from_iter(stack.iter().map(shrink));
-    let start = |number: usize| task.with_output(&shrunk, key.child(number as u64));
-    let trial = Trial::run(task, &folds, &start, &settings, Stage::Whole)?;
-    let members = trial
-        .members
-        .iter()
-        .map(|layers| calibrated(task, layers.clone(), trial.mix.weights[0]))
-        .collect();
-    let mut candidates =
-        vec![Candidate { members, scores: trial.mix.scores(task, &[&trial.scores]) }];
-    if knob("SECOND", 0.0) > 0.0 {
-        let mut settings =
-            Settings { swap: knob("SWAP2", 0.0), gaussian: knob("GAUSS2", 0.0), ..settings };
-        settings.defaults.gating =
-            Some(Gating { rate: knob("GR2", 0.0), penalty: knob("GP2", 1e-4), decay: 0.0 })
-                .filter(|g| g.rate > 0.0);
-        settings.defaults.rate = knob("RATE2", settings.defaults.rate);
-        let trial = Trial::run(task, &folds, &start, &settings, Stage::Whole)?;
-        let members = trial
-            .members
-            .iter()
-            .map(|layers| calibrated(task, layers.clone(), trial.mix.weights[0]))
-            .collect();
-        candidates.push(Candidate { members, scores: trial.mix.scores(task, &[&trial.scores]) });
-    }
-    if rows <= knob("RIDGE", 300.0) && task.validation.is_none() {
-        for depth in (0..=stack.len()).filter(|depth| knob("HEADS", 7.0) as usize >> depth & 1 == 1)
-        {
-            candidates.push(head(task, &folds, &stack[..depth])?);
+    let key = training.key().stream(Stream::Members);
+    let start = |number: usize| task.with_output(stack, key.child(number as u64));
+    let trials = Trials { task, folds: &folds, training: training.clone(), start: &start };
+
+    let (gap, mut gated) = (Gap::measure(task)?, Settings::gated(rows));
+    gated.defaults.rate *= knob("AR", 0.6);
+    let noisy = Some(Settings::noisy(rows, gap).gentle(rows))
+        .filter(|_| rows as f64 <= knob("NOISY", 1000.0));
+    let pooled = task.options.pool.map(|pool| Settings::pooled(rows, pool.rows(), gap));
+    let first = trials.run(gated, Stage::Whole)?;
+    let (mut history, mut candidates) = (first.history.clone(), Vec::new());
+    let mut next = Some(first);
+    let mut others = (1..).zip(
+        noisy.into_iter().chain(pooled.map(|pooled| pooled.with_steps(pooled.defaults.steps / 2))),
+    );
+    while let Some(trial) = next {
+        if trial.was_stopped() {
+            history.stop = trial.history.stop;
+        }
+        next = others
+            .next()
+            .filter(|_| !trial.was_stopped())
+            .map(|(number, settings)| trials.run(settings, Stage::Trial(number)))
+            .transpose()?;
+        if !trial.is_misled {
+            candidates.push(Candidate {
+                settings: Some(trial.settings),
+                ..Candidate::new(task, trial.members, &trial.scores, &trial.mix)
+            });
         }
     }
-    if knob("NONET", 0.0) > 0.0 {
-        candidates.remove(0);
+    if rows <= RIDGE_ROWS && !task.is_validated() {
+        candidates.push(ridge(task, &folds, &[], task.scaler.rebuilt())?);
+        for depth in (0..=stack.len()).filter(|depth| knob("HEADS", 7.0) as usize >> depth & 1 == 1)
+        {
+            candidates.push(ridge(task, &folds, &stack[..depth], usize::MAX)?);
+        }
     }
+    Ok(combine(task, &folds, candidates, history))
+}
+
+/// The network that mixes the `candidates`.
+fn combine(
+    task: &Task<'_>,
+    folds: &Folds,
+    candidates: Vec<Candidate>,
+    mut history: History,
+) -> Network {
     let mix = Mix::fit(
         task,
-        &folds,
+        folds,
         &Vec::from_iter(candidates.iter().map(|candidate| &candidate.scores)),
         10,
     );
+    let used = || {
+        candidates
+            .iter()
+            .zip(&mix.weights)
+            .filter(|(_, weight)| **weight > 0.0)
+            .filter_map(|(candidate, _)| candidate.settings)
+    };
+    history.held_out = Some(mix.held_out(
+        task,
+        folds,
+        used().map(|settings| task.allow(settings).noise).fold(0.0, f64::max),
+    ));
+    history.used_pool = task.options.pool.map(|_| used().any(|settings| settings.pool.is_some()));
     if knob("V", 0.0) > 0.0 {
-        eprintln!(
-            "mix {:.2?} {:.4} of {:.4?}",
-            mix.weights,
-            mix.error,
-            Vec::from_iter(candidates.iter().map(|c| Mix::error_of(task, &folds, &c.scores)))
+        eprintln!("mix {:.2?} {:.4}", mix.weights, mix.error);
+    }
+
+    // The weights' sum is a last calibration, so that what is left of them sums to 1.
+    let total: f32 = mix.weights.iter().sum();
+    let mut chains = Vec::new();
+    for (Candidate { members, .. }, weight) in candidates.into_iter().zip(mix.weights) {
+        let share = if total > 0.0 { weight / total } else { f32::from(chains.is_empty()) }
+            / members.len() as f32;
+        chains.extend(
+            members
+                .into_iter()
+                .filter(|_| share > 0.0)
+                .map(|layers| (task.calibrated(layers, total), share)),
         );
     }
-    let chains = candidates.into_iter().zip(&mix.weights).flat_map(
-        |(Candidate { members, .. }, &weight)| {
-            let share = weight / members.len() as f32;
-            members.into_iter().map(move |layers| (layers, share))
-        },
-    );
-    Ok(assemble(task, chains.collect(), trial.history))
+    task.network(chains, history)
 }
 
-/// Ridge regression on the outputs of some fixed `layers`, with the penalty that does best.
-fn head(task: &Task<'_>, folds: &Folds, layers: &[Layer]) -> Result<Candidate> {
-    let (network, x) = (
-        Compiled::new(Network::new(task.scaler.clone(), layers.to_vec(), Vec::new())),
-        task.x.copy_rows(&Vec::from_iter(task.rows.iter().map(|&row| row as usize))),
-    );
-    let ridge = Ridge::new(network.pipeline().threads(1).table(x.table(), Readout::Outputs)?);
-    let centre = if task.is_classification() { task.prior.exp() } else { task.prior.clone() };
-    let y = (task.truth(task.answers, &task.rows) - centre)
-        .mapv_into(|cell| if cell.is_nan() { 0.0 } else { cell });
-    // Indicators differ by 1, where the scores of sure classes differ by several.
-    let y = y * if task.is_classification() {
-        (knob("RT", 3.0) * (task.prior.len() as f64).ln().max(1.0)) as f32
-    } else {
-        1.0
+/// Ridge regression on the first `width` outputs of some fixed `layers`, at the penalty that does best.
+fn ridge(task: &Task<'_>, folds: &Folds, layers: &[Layer], width: usize) -> Result<Candidate> {
+    let network = Compiled::new(Network::new(task.scaler.clone(), layers.to_vec(), Vec::new()));
+    let x = task.x.copy_rows(&Vec::from_iter(task.rows.iter().map(|&row| row as usize)));
+    let mut features: Array2<f32> =
+        network.pipeline().threads(1).table(x.table(), Readout::Outputs)?;
+    let width = width.min(features.ncols());
+    features.slice_mut(s![.., width..]).fill(0.0);
+    let ridge = Ridge::new(features);
+
+    let truth = task.truth(task.answers, &task.rows);
+    // Indicators differ by 1, where the scores of a sure class and the others differ by several.
+    let y = match task.is_classification() {
+        true => (truth - task.prior.exp()) * 3.0 * (task.prior.len() as f32).ln().max(1.0),
+        false => (truth - &task.prior).mapv_into(|cell| if cell.is_nan() { 0.0 } else { cell }),
     };
     let weights = Vec::from_iter(task.rows.iter().map(|&row| task.answers.weight(row)));
-    let held = Vec::from_iter(
-        folds
-            .each
-            .iter()
-            .flat_map(|fold| &fold.held)
-            .map(|row| task.rows.partition_point(|other| other < row)),
-    );
+    let held = folds.each.iter().flat_map(|fold| &fold.held);
+    let held = Vec::from_iter(held.map(|row| task.rows.partition_point(|other| other < row)));
     let fit = |power: i32| {
-        let (layer, left_out) = ridge.fit(y.view(), &weights, 3_f64.powi(power));
+        let (layer, left_out) = ridge.fit(y.view(), &weights, 4_f64.powi(power));
         let scores = left_out.select(Axis(0), &held) + &task.prior;
         (Mix::fit(task, folds, &[&scores], 6), layer, scores)
     };
-    let (mix, layer, scores) = (-5..=3)
+    let (mix, layer, scores) = (-4..=2)
         .map(fit)
         .min_by(|a, b| a.0.error.total_cmp(&b.0.error))
         .expect("there are penalties");
     let bias = &layer.bias() + &task.prior;
-    let layers = [layers, &[layer.with_bias(bias)]].concat();
-    Ok(Candidate {
-        members: vec![calibrated(task, layers, mix.weights[0])],
-        scores: mix.scores(task, &[&scores]),
-    })
+    Ok(Candidate::new(task, vec![[layers, &[layer.with_bias(bias)]].concat()], &scores, &mix))
 }

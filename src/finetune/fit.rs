@@ -5,12 +5,12 @@ use ndarray::ArrayView1;
 use super::task::Task;
 use super::{Classifier, FineTuner, Regressor, Start, Validation, ensemble, labels, search};
 use crate::backend::{Compiled, check_memory};
-use crate::data::{Answers, Check, Rows, Scaler, Survey, Table, Truth};
+use crate::data::{Answers, Check, Rows, Scaler, Survey, Table, Truth, with_view};
 use crate::error::{check_columns, check_option, check_shape};
 use crate::model::{Network, check_widths, weight_count, widths};
 use crate::objective::Target;
 use crate::training::Dataset;
-use crate::{Activation, Column, Columns, Error, Layer, Noise, Result};
+use crate::{Activation, Column, Columns, Error, History, Layer, Noise, Pretrainer, Result, Stop};
 
 impl<'a> Start<'a> {
     fn network(self) -> &'a Network {
@@ -99,6 +99,9 @@ impl FineTuner<'_> {
         if self.class_names.is_some() || self.class_weights.is_some() {
             return Err(Error::Conflict("class weights and class names are for classifiers"));
         }
+        if let Some(pool) = self.pool {
+            return self.regress_with_pool(x, targets, pool);
+        }
         let weights;
         let mut data = self.prepare(x)?;
         check_shape("rows of targets", x.rows(), targets.rows())?;
@@ -121,6 +124,41 @@ impl FineTuner<'_> {
             network: self.train(x, data, Target::Values(output.clone()), targets.columns())?,
             output,
         })
+    }
+
+    /// A regressor uses a `pool` through more pre-training, unless held-out rows do better without.
+    fn regress_with_pool(
+        &self,
+        x: Table<'_>,
+        targets: Table<'_>,
+        pool: Table<'_>,
+    ) -> Result<Regressor> {
+        let (Start::Stack(stack), 0) = (self.start, self.frozen) else {
+            return Err(Error::Conflict(
+                "a regressor pre-trains on unlabelled rows, so it cannot be resumed or frozen",
+            ));
+        };
+        let allow_missing = self.prepare(x)?.scaler.allow_missing;
+        let alone = Self { pool: None, ..self.clone() }.train_regressor(x, targets)?;
+        let (mut best, mut is_used) = (alone, false);
+        if best.history()[0].stop != Stop::Callback && !self.setup.training.skips_training() {
+            let pretrainer = Pretrainer::resume(stack)
+                .allow_missing(allow_missing)
+                .training(self.setup.training.side_stage());
+            let stack = with_view!(pool, pool => pretrainer.fit(&pool))?;
+            if stack.history().iter().all(|stage| stage.stop != Stop::Callback) {
+                let pooled = FineTuner { start: Start::Stack(&stack), pool: None, ..self.clone() }
+                    .train_regressor(x, targets)?;
+                let error =
+                    |model: &Regressor| model.history()[0].held_out.map(|held_out| held_out.error);
+                if error(&pooled) <= error(&best) {
+                    (best, is_used) = (pooled, true);
+                }
+            }
+        }
+        let mut network = Network::clone(&best.network);
+        network.history[0].used_pool = Some(is_used);
+        Ok(Regressor { network: Compiled::new(network), ..best })
     }
 
     fn weights(&self, rows: usize) -> Result<Option<Vec<f32>>> {
@@ -186,12 +224,24 @@ impl FineTuner<'_> {
         let chain = |(layers, weight): (&[Layer], f32)| {
             Ok((self.layers(layers, &data.scaler, outputs)?, weight))
         };
-        let chains: Vec<(Vec<Layer>, f32)> =
+        let mut chains: Vec<(Vec<Layer>, f32)> =
             start.chains().into_iter().map(chain).collect::<Result<_>>()?;
         let task = Task::new(self, x, data, target, outputs, is_resumed);
         let network = match self.start {
             Start::Stack(stack) if stack.is_auto => ensemble::train(&task, &chains[0].0)?,
-            _ => search::train(&task, chains)?,
+            _ => {
+                // A resumed ensemble's members carry on one after another, until a callback stops one.
+                let mut histories: Vec<History> = Vec::new();
+                for (layers, _) in &mut chains {
+                    if histories.last().is_none_or(|last| last.stop != Stop::Callback) {
+                        let trained = search::train(&task, layers)?;
+                        *layers = trained.layers;
+                        histories.push(trained.history);
+                    }
+                }
+                let stop = histories[histories.len() - 1].stop;
+                task.network(chains, History { stop, ..histories.swap_remove(0) })
+            }
         };
         Ok(Compiled::new(network))
     }

@@ -4,20 +4,22 @@ use ndarray::{Array1, Array2, Axis};
 
 use super::task::Task;
 use crate::backend::Compiled;
-use crate::data::{Answers, OwnedTable, Table, Truth};
+use crate::data::{OwnedTable, Truth};
 use crate::model::{Network, Readout};
-use crate::random::Stream;
+use crate::random::{Key, Stream};
 use crate::training::Order;
 use crate::{Layer, Result};
 
-/// With fewer held-out rows than this in all folds together, their error says too little.
+/// The parts that the labelled rows are dealt into.
+pub(super) const PARTS: usize = 6;
+/// With fewer rows than this to hold out, their error says too little.
 const FEWEST_ROWS: usize = 10;
-/// More rows than this would say little more, and are better trained on.
+/// More rows than this in a fold would say little more, and are better trained on.
 const MOST_ROWS: usize = 2000;
 
 pub(super) struct Fold {
     pub training: Vec<u32>,
-    /// The held-out rows' numbers, unless they are the caller's own, and a copy of them.
+    /// The held-out rows' numbers in their table, and a copy of them.
     pub held: Vec<u32>,
     x: OwnedTable,
 }
@@ -30,9 +32,19 @@ pub(super) struct Folds {
 }
 
 impl Folds {
-    /// The first `count` of that many `parts`, each with its share of every class; or `count` times the
-    /// rows that the caller chose. `None` if there are too few labels to hold any out.
-    pub fn new(task: &Task<'_>, parts: usize, count: usize) -> Option<Self> {
+    /// The first `count` folds, each with its share of every class; or `count` times the rows that the
+    /// caller chose. `None` if there are too few labels to hold any out.
+    pub fn new(task: &Task<'_>, count: usize) -> Option<Self> {
+        if let Some((x, _)) = task.validation {
+            return Some(Self::of(
+                task,
+                vec![(task.rows.clone(), (0..x.rows() as u32).collect()); count],
+            ));
+        }
+        if let Some(own) = task.training().held_out(task.x.rows(), task.answers) {
+            let split = (own.training().to_vec(), own.held_out().to_vec());
+            return (!split.1.is_empty()).then(|| Self::of(task, vec![split; count]));
+        }
         let class = |row: u32| {
             if let Truth::Labels(classes) = task.answers.truth { classes[row as usize] } else { 0 }
         };
@@ -44,63 +56,65 @@ impl Folds {
         let (alone, dealt): (Vec<&[u32]>, _) =
             shuffled.chunk_by(|&a, &b| class(a) == class(b)).partition(|rows| rows.len() == 1);
         let (alone, dealt) = (alone.concat(), dealt.concat());
-        let parts = parts.max(dealt.len().div_ceil(MOST_ROWS));
-
-        let fold = |number: usize| -> (Fold, Table<'_>, Answers<'_>) {
-            if let Some((x, answers)) = task.validation {
-                return (
-                    Fold {
-                        training: task.rows.clone(),
-                        held: (0..x.rows() as u32).collect(),
-                        x: x.to_owned(),
-                    },
-                    x,
-                    answers,
-                );
-            }
-            let own = task.training().held_out(task.x.rows(), task.answers);
-            let (held, mut training): (Vec<u32>, Vec<u32>) = match own {
-                Some(own) => (own.held_out().to_vec(), own.training().to_vec()),
-                None => {
-                    let places = |is_held: bool| {
-                        dealt
-                            .iter()
-                            .enumerate()
-                            .filter(move |(place, _)| (place % parts == number) == is_held)
-                            .map(|(_, &row)| row)
-                    };
-                    (places(true).collect(), places(false).chain(alone.iter().copied()).collect())
-                }
+        let parts = PARTS.max(dealt.len().div_ceil(MOST_ROWS));
+        let split = |number: usize| {
+            let rows = |is_held: bool| {
+                (0..)
+                    .zip(&dealt)
+                    .filter(move |(place, _)| (place % parts == number) == is_held)
+                    .map(|(_, &row)| row)
             };
-            training.sort_unstable();
-            (
-                Fold {
-                    x: task.x.copy_rows(&Vec::from_iter(held.iter().map(|&row| row as usize))),
-                    training,
-                    held,
-                },
-                task.x,
-                task.answers,
-            )
+            (rows(false).chain(alone.iter().copied()).collect(), rows(true).collect())
         };
-        let mut folds = Self {
-            each: Vec::new(),
-            truth: Array2::zeros((0, task.prior.len())),
-            weights: Array1::zeros(0),
+        (dealt.len() >= FEWEST_ROWS.max(alone.len()))
+            .then(|| Self::of(task, (0..count).map(split).collect()))
+    }
+
+    /// One fold that is measured on the very rows that it trains on.
+    pub fn in_sample(task: &Task<'_>) -> Self {
+        Self::of(task, vec![(task.rows.clone(), task.rows.clone())])
+    }
+
+    /// A fold for each pair of training and held-out rows.
+    fn of(task: &Task<'_>, splits: Vec<(Vec<u32>, Vec<u32>)>) -> Self {
+        let (x, answers) = task.validation.unwrap_or((task.x, task.answers));
+        let held = Vec::from_iter(splits.iter().flat_map(|split| split.1.iter().copied()));
+        let fold = |(training, held): (Vec<u32>, Vec<u32>)| Fold {
+            x: x.copy_rows(&Vec::from_iter(held.iter().map(|&row| row as usize))),
+            training,
+            held,
         };
-        for (fold, _, answers) in (0..count).map(fold) {
-            folds
-                .truth
-                .append(Axis(0), task.truth(answers, &fold.held).view())
-                .expect("the widths agree");
-            folds.weights = folds
-                .weights
-                .into_iter()
-                .chain(fold.held.iter().map(|&row| answers.weight(row)))
-                .collect();
-            folds.each.push(fold);
+        let weights = held.iter().map(|&row| answers.weight(row)).collect();
+        Self {
+            each: splits.into_iter().map(fold).collect(),
+            truth: task.truth(answers, &held),
+            weights,
         }
-        (folds.weights.len() >= FEWEST_ROWS && 2 * dealt.len() > alone.len()).then_some(folds)
+    }
+
+    /// Leaves each fold at most this many `rows` to train on, and says whether that took any away.
+    pub fn thin_to(&mut self, rows: usize) -> bool {
+        let had_more = self.each[0].training.len() > rows;
+        for Fold { training, .. } in &mut self.each {
+            *training = Key(0)
+                .spread(rows, training.len())
+                .into_iter()
+                .map(|place| training[place])
+                .collect();
+        }
+        had_more
+    }
+
+    /// The number of different rows that are held out.
+    pub fn rows(&self) -> usize {
+        let repeats = self.each.iter().filter(|fold| fold.held == self.each[0].held).count();
+        self.weights.len() / repeats
+    }
+
+    /// The scores of all held-out rows, from those of each fold.
+    pub fn join<'a>(scores: impl Iterator<Item = &'a Array2<f32>>) -> Array2<f32> {
+        ndarray::concatenate(Axis(0), &Vec::from_iter(scores.map(|scores| scores.view())))
+            .expect("the widths agree")
     }
 }
 

@@ -11,7 +11,10 @@ use ndarray::{Array1, Array2, ArrayView1};
 
 use super::folds::Folds;
 use super::task::Task;
-use crate::random::knob;
+use crate::HeldOut;
+
+/// As many rows' worth of belief in even weights, which also keeps them finite if no row is wrong.
+const BELIEF: f64 = 4.0;
 
 /// Weights for some candidates, and the held-out error that they give.
 pub(super) struct Mix {
@@ -28,14 +31,14 @@ struct Expansion {
 }
 
 impl Mix {
+    /// Takes this many `rounds` of Newton steps from even weights, one weight at a time.
     pub fn fit(task: &Task<'_>, folds: &Folds, candidates: &[&Array2<f32>], rounds: usize) -> Self {
         let directions = Vec::from_iter(candidates.iter().map(|&scores| scores - &task.prior));
         let even = 1.0 / candidates.len() as f32;
         let (mut weights, mut scores) =
             (vec![even; candidates.len()], Array2::zeros(folds.truth.dim()) + &task.prior);
         directions.iter().for_each(|direction| scores.scaled_add(even, direction));
-        // A few rows' worth of belief in even weights, which also keeps them finite if no row is wrong.
-        let belief = knob("BELIEF", 2.0) / folds.truth.nrows() as f64;
+        let belief = BELIEF / folds.truth.nrows() as f64;
         let unit =
             if task.is_classification() { 1.0 } else { Self::error_of(task, folds, &scores) };
         for _ in 0..rounds {
@@ -56,13 +59,15 @@ impl Mix {
     }
 
     /// The held-out error of `scores` as they are.
-    pub fn error_of(task: &Task<'_>, folds: &Folds, scores: &Array2<f32>) -> f64 {
+    fn error_of(task: &Task<'_>, folds: &Folds, scores: &Array2<f32>) -> f64 {
         expand(task, folds, scores, scores).error
     }
 
-    /// The held-out error of the prior.
-    pub fn baseline(task: &Task<'_>, folds: &Folds) -> f64 {
-        Self::error_of(task, folds, &(Array2::zeros(folds.truth.dim()) + &task.prior))
+    /// What to report of it, when the held-out rows also chose this `noise`.
+    pub fn held_out(&self, task: &Task<'_>, folds: &Folds, noise: f64) -> HeldOut {
+        let baseline =
+            Self::error_of(task, folds, &(Array2::zeros(folds.truth.dim()) + &task.prior));
+        HeldOut { rows: folds.rows(), error: self.error, baseline, noise }
     }
 
     /// The mixed scores of the `candidates`.

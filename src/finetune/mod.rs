@@ -9,6 +9,7 @@ mod mix;
 mod regressor;
 mod ridge;
 mod search;
+mod settings;
 mod task;
 mod trial;
 

@@ -1,92 +1,229 @@
-//! Fine-tuning one network.
+//! Fine-tuning one network. Trials on held-out rows choose its settings, when to stop and whether to
+//! use the pool. It is then trained that way on all rows, and calibrated as the winning trial was.
 
-use super::folds::Folds;
-use super::task::{Settings, Task};
-use super::trial::Trial;
-use crate::backend::Gating;
-use crate::model::{Member, Network};
+use super::folds::{Folds, PARTS};
+use super::settings::{Gap, Settings};
+use super::task::Task;
+use super::trial::{Trial, Trials};
 use crate::random::knob;
-use crate::training::{Defaults, Fit};
-use crate::{History, Layer, Result, Stage};
+use crate::training::{Fit, Trained};
+use crate::{History, Layer, Result, Stage, Stop, Training};
 
-pub(super) fn train(task: &Task<'_>, chains: Vec<(Vec<Layer>, f32)>) -> Result<Network> {
-    let layers = task.with_output(&chains[0].0, task.training().stage_key(Stage::Whole));
-    let rows = task.rows.len() as f64;
-    let defaults = Defaults {
-        batch_size: (knob("B", 64.0) as usize).min((rows * knob("BS", 0.34)) as usize).max(8),
-        steps: (knob("STEPS", 3000.0) * (rows / 5000.0).powf(knob("POW", 0.6))).max(100.0) as usize,
-        rate: knob("RATE", 5e-3),
-        decoupled_decay: knob("WD", 0.3),
-        dropout: knob("DROP", 0.15),
-        gating: Some(Gating {
-            rate: knob("GR", 0.02),
-            penalty: knob("GP", 1e-4),
-            decay: knob("GD", 0.0),
-        })
-        .filter(|g| g.rate > 0.0),
-        ..Defaults::PLAIN
-    };
-    let settings = Settings {
-        defaults,
-        swap: knob("SWAP", 0.0),
-        gaussian: knob("GAUSS", 0.0),
-        masking: knob("MASK", 0.0),
-        pool: None,
-    };
-    let folds =
-        Folds::new(task, 6, ((1000.0 * 6.0 / rows).ceil() as usize).next_multiple_of(2).min(6))
-            .unwrap();
-    let trial = Trial::run(task, &folds, &|_| layers.clone(), &settings, Stage::Trial(1))?;
-    let (mut fit, mut data) = (
-        Fit::on_rows(
-            task.problem(layers, &settings)?,
-            task.rows.clone(),
-            task.x.rows(),
-            task.training(),
-        ),
-        task.data(),
-    );
-    while !fit.is_finished() && fit.progress() < trial.progress - 1e-9 {
-        fit.advance(&mut data)?;
+/// Folds are added until they hold out this many rows together.
+const ENOUGH_HELD_OUT: usize = 1000;
+/// A longer run has this many times the steps. There is another if it lowered the error by a share
+/// `WORTH_MORE`, up to `LONGER_RUNS` of them.
+const LONGER: usize = 3;
+const WORTH_MORE: f64 = 0.1;
+const LONGER_RUNS: usize = 2;
+/// The most rows that a trial trains on when the caller has fixed the epochs.
+const BRIEF_ROWS: usize = 5000;
+
+pub(super) fn train(task: &Task<'_>, start: &[Layer]) -> Result<Trained> {
+    let (training, rows, gap) = (task.training(), task.rows.len(), Gap::measure(task)?);
+    let start = task.with_output(start, training.stage_key(Stage::Whole));
+    let mut noisy = Settings::noisy(rows, gap);
+    if training.chooses_its_budget() {
+        noisy = noisy.gentle(rows);
     }
-    let trained = fit.finish()?;
-    Ok(assemble(
+    let pooled = task.options.pool.map(|pool| Settings::pooled(rows, pool.rows(), gap));
+    let is_fixed =
+        training.skips_training() || !training.chooses_its_budget() && task.options.noise.is_some();
+    let folds = Folds::new(
         task,
-        vec![(calibrated(task, trained.layers, trial.mix.weights[0]), 1.0)],
-        trained.history,
-    ))
-}
-
-/// `layers` with their outputs' distance from the prior multiplied by `weight`.
-pub(super) fn calibrated(task: &Task<'_>, mut layers: Vec<Layer>, weight: f32) -> Vec<Layer> {
-    let last = layers.pop().expect("there is an output layer");
-    let (bias, factors) = (
-        &last.bias() * weight + task.prior_outputs() * (1.0 - weight),
-        vec![weight; last.inputs()],
+        if task.is_validated() { 1 } else { (PARTS * ENOUGH_HELD_OUT).div_ceil(rows).min(PARTS) },
     );
-    layers.push(last.with_inputs_scaled(&factors).with_bias(bias));
-    layers
+
+    // Without held-out rows or a free budget to judge the pool by, only its own guard can refuse it.
+    let judges_pool = folds.is_some() && training.chooses_its_budget();
+    if let Some(trained) = pooled
+        .filter(|_| !judges_pool)
+        .map(|pooled| refit(task, &start, &pooled, 1.0))
+        .transpose()?
+        .flatten()
+    {
+        return Ok(with_pool(trained, true));
+    }
+    let search = Search {
+        task,
+        start: &start,
+        candidates: [Settings::gated(rows), noisy, Settings::free(rows)],
+    };
+    let trained = match folds.filter(|_| !is_fixed) {
+        Some(folds) if training.chooses_its_budget() => return search.thoroughly(&folds, pooled),
+        Some(folds) => search.briefly(folds)?,
+        None if task.is_resumed && training.chooses_its_budget() && !task.is_validated() => {
+            let trained = search.thoroughly(&Folds::in_sample(task), None)?;
+            Trained { history: History { held_out: None, ..trained.history }, ..trained }
+        }
+        None => {
+            let settings = if task.is_classification() { noisy } else { Settings::free(rows) };
+            let plain = Settings {
+                defaults: crate::training::Defaults { gating: None, ..settings.defaults },
+                ..settings
+            };
+            refit(task, &start, &plain, 1.0)?.expect("there is no pool")
+        }
+    };
+    Ok(if pooled.is_some() { with_pool(trained, false) } else { trained })
 }
 
-/// The network whose outputs are `prior + Σ weight × (chain's outputs − prior)`.
-pub(super) fn assemble(
+struct Search<'a> {
+    task: &'a Task<'a>,
+    start: &'a [Layer],
+    candidates: [Settings; 3],
+}
+
+impl Search<'_> {
+    /// Chooses everything.
+    fn thoroughly(&self, folds: &Folds, pooled: Option<Settings>) -> Result<Trained> {
+        let trials = Trials {
+            task: self.task,
+            folds,
+            training: self.task.training().clone(),
+            start: &|_| self.start.to_vec(),
+        };
+        let (mut best, mut count) = self.best_candidate(&trials)?;
+        let mut run = |settings: Settings| {
+            count += 1;
+            trials.run(settings, Stage::Trial(count))
+        };
+        for _ in 0..LONGER_RUNS {
+            // A run that was at its best well before the end needs no more steps.
+            if best.was_stopped() || best.progress < knob("END", 0.75) {
+                break;
+            }
+            let (longer, before) = (
+                run(best.settings.with_steps(LONGER * best.settings.defaults.steps))?,
+                best.mix.error,
+            );
+            best = better(best, longer);
+            if best.mix.error > (1.0 - WORTH_MORE) * before {
+                break;
+            }
+        }
+        if let Some(pooled) = pooled.filter(|_| !best.was_stopped()) {
+            let mut trial = run(pooled.with_steps(pooled.defaults.steps / 2))?;
+            trial.settings = pooled;
+            if (trial.was_stopped() || !trial.is_misled && trial.mix.error < best.mix.error)
+                && let Some(trained) = self.finish(&trial, folds)?
+            {
+                return Ok(with_pool(trained, true));
+            }
+        }
+        let trained = self.finish(&best, folds)?.expect("there is no pool");
+        Ok(if pooled.is_some() { with_pool(trained, false) } else { trained })
+    }
+
+    /// Chooses only the noise and regularisation of a run whose epochs are given. So that this cannot
+    /// take long, its trials have no more than the default budget, on some of the rows.
+    fn briefly(&self, mut folds: Folds) -> Result<Trained> {
+        let (is_thinned, given) = (folds.thin_to(BRIEF_ROWS), self.task.training());
+        let defaults = Settings::gated(self.task.rows.len().min(BRIEF_ROWS)).defaults;
+        let budget = (defaults.steps * defaults.batch_size).div_ceil(folds.each[0].training.len());
+        let training = Training::new()
+            .epochs(given.epochs.unwrap_or(budget).min(budget))
+            .or(&given.member(0, given.thread_limit()));
+        let (best, _) = self.best_candidate(&Trials {
+            task: self.task,
+            folds: &folds,
+            training,
+            start: &|_| self.start.to_vec(),
+        })?;
+        let mut trained =
+            refit(self.task, self.start, &best.settings, 1.0)?.expect("there is no pool");
+        if !is_thinned && given.epochs <= Some(budget) && !self.task.is_validated() {
+            trained = self.calibrated(trained, &best, &folds);
+        }
+        Ok(trained)
+    }
+
+    /// The best of the candidates that differ, and how many those were.
+    fn best_candidate(&self, trials: &Trials<'_>) -> Result<(Trial, usize)> {
+        let mut tried = vec![self.task.allow(self.candidates[0])];
+        let mut best = trials.run(tried[0], Stage::Trial(1))?;
+        for settings in self.candidates.map(|settings| self.task.allow(settings)) {
+            if !tried.contains(&settings) && !best.was_stopped() {
+                tried.push(settings);
+                best = better(best, trials.run(settings, Stage::Trial(tried.len()))?);
+            }
+        }
+        Ok((best, tried.len()))
+    }
+
+    /// The model for a winning `trial`, unless its pool misleads it.
+    fn finish(&self, trial: &Trial, folds: &Folds) -> Result<Option<Trained>> {
+        if self.task.is_validated() && !trial.was_stopped() {
+            let trained = refit(self.task, self.start, &trial.settings, 1.0)?;
+            return Ok(trained.map(|mut trained| {
+                let error = trained.history.validation_errors[trained.history.kept_epoch - 1];
+                trained.history.held_out = Some(crate::HeldOut {
+                    error,
+                    ..trial.mix.held_out(self.task, folds, trial.settings.noise)
+                });
+                trained
+            }));
+        }
+        // Where few rows were held out of it, the trial's own network is as good as a new one.
+        let is_whole = trial.settings.pool.is_none()
+            && 10 * folds.each[0].training.len() >= 9 * self.task.rows.len();
+        let trained = match trial.was_stopped() || is_whole {
+            true => {
+                Some(Trained { layers: trial.members[0].clone(), history: trial.history.clone() })
+            }
+            false => refit(self.task, self.start, &trial.settings, trial.progress)?,
+        };
+        Ok(trained.map(|trained| self.calibrated(trained, trial, folds)))
+    }
+
+    fn calibrated(
+        &self,
+        Trained { layers, history }: Trained,
+        trial: &Trial,
+        folds: &Folds,
+    ) -> Trained {
+        let held_out = Some(trial.mix.held_out(self.task, folds, trial.settings.noise));
+        Trained {
+            layers: self.task.calibrated(layers, trial.mix.weights[0]),
+            history: History { held_out, ..history },
+        }
+    }
+}
+
+/// The trial with the lower error. If a callback stopped the `later` one, it has stopped both.
+fn better(earlier: Trial, later: Trial) -> Trial {
+    let stop = later.history.stop;
+    let mut best = if later.mix.error < earlier.mix.error { later } else { earlier };
+    if stop == Stop::Callback {
+        best.history.stop = stop;
+    }
+    best
+}
+
+/// Trains on all rows for this share of the schedule. `None` if the pool's guard refuses it.
+fn refit(
     task: &Task<'_>,
-    mut chains: Vec<(Vec<Layer>, f32)>,
-    history: History,
-) -> Network {
-    let total: f32 = chains.iter().map(|chain| chain.1).sum();
-    let mut number = 0..;
-    chains.retain(|chain| number.next() == Some(0) || chain.1 > 0.0);
-    let mut network = Network::new(task.scaler.clone(), Vec::new(), vec![history]);
-    for (layers, weight) in chains {
-        network.members.push(Member {
-            depth: layers.len(),
-            weight: if total > 0.0 { weight / total } else { 1.0 },
-        });
-        network.layers.extend(calibrated(task, layers, total));
+    start: &[Layer],
+    settings: &Settings,
+    progress: f64,
+) -> Result<Option<Trained>> {
+    let (problem, training, mut data) =
+        (task.problem(start.to_vec(), settings)?, task.training(), task.data());
+    data.validation = task.validation;
+    let mut fit = match training.hold_out {
+        Some(_) => Fit::new(problem, task.x.rows(), training),
+        None => Fit::on_rows(problem, task.rows.clone(), task.x.rows(), training),
+    };
+    fit.stop_at(progress);
+    while !fit.is_finished() {
+        fit.advance(&mut data)?;
+        if fit.is_misled() && fit.history().stop != Stop::Callback {
+            return Ok(None);
+        }
     }
-    if network.members.len() == 1 {
-        network.members.clear();
-    }
-    network
+    fit.finish().map(Some)
+}
+
+fn with_pool(Trained { layers, history }: Trained, is_used: bool) -> Trained {
+    Trained { layers, history: History { used_pool: Some(is_used), ..history } }
 }

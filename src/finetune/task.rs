@@ -2,25 +2,14 @@
 
 use ndarray::{Array1, Array2, Axis};
 
+use super::settings::Settings;
 use super::{FineTuner, labels};
-use crate::backend::Gating;
 use crate::data::{Answers, Rows, Scaler, Survey, Table, Truth};
-use crate::model::Architecture;
-use crate::objective::{Consistency, Objective, Strength, Target};
-use crate::random::{Key, Stream, knob};
-use crate::training::{Dataset, Defaults, Problem};
-use crate::{Activation, Layer, Noise, Result, Stage, Training};
-
-/// What held-out error chooses. The caller's own options take the place of any of them.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Settings {
-    pub defaults: Defaults,
-    pub swap: f64,
-    pub gaussian: f64,
-    pub masking: f64,
-    /// How hard the unlabelled rows are perturbed, if they are used.
-    pub pool: Option<Strength>,
-}
+use crate::model::{Architecture, Member, Network};
+use crate::objective::{Consistency, Objective, Target};
+use crate::random::{Key, Stream};
+use crate::training::{Dataset, Problem};
+use crate::{Activation, History, Layer, Result, Stage, Training};
 
 pub(super) struct Task<'a> {
     pub x: Table<'a>,
@@ -112,6 +101,11 @@ impl<'a> Task<'a> {
         &self.options.setup.training
     }
 
+    /// Whether the caller chose the rows to validate on.
+    pub fn is_validated(&self) -> bool {
+        self.validation.is_some() || self.training().hold_out.is_some()
+    }
+
     pub fn is_classification(&self) -> bool {
         matches!(self.target, Target::Label { .. })
     }
@@ -173,36 +167,68 @@ impl<'a> Task<'a> {
             );
             layers.push(
                 random
-                    .with_inputs_scaled(&vec![knob("OUT", 0.1) as f32; last.outputs()])
+                    .with_inputs_scaled(&vec![0.1; last.outputs()])
                     .with_bias(self.prior_outputs()),
             );
         }
         layers
     }
 
+    /// What is left of `settings` beside the caller's own options.
+    pub fn allow(&self, mut settings: Settings) -> Settings {
+        let (options, defaults) = (self.options, &mut settings.defaults);
+        defaults.dropout = self.training().dropout.unwrap_or(defaults.dropout);
+        defaults.gating.take_if(|_| options.frozen > 0 || self.training().optimizer.is_some());
+        if options.noise.is_some() {
+            settings.noise = 0.0;
+        }
+        settings
+    }
+
     pub fn problem(&self, layers: Vec<Layer>, settings: &Settings) -> Result<Problem<'a>> {
-        let mut noises = vec![Noise::Swap(settings.swap), Noise::Gaussian(settings.gaussian)];
-        noises.extend((settings.masking > 0.0).then_some(Noise::Masking(settings.masking)));
-        let corruption =
-            self.data().corruption(&self.options.noise.map_or(noises, |own| vec![own]))?;
+        let Settings { defaults, pool, .. } = self.allow(*settings);
+        let corruption = self
+            .data()
+            .corruption(&self.options.noise.map_or(settings.noises(), |own| vec![own]))?;
         let mut objective = Objective::new(&self.scaler, corruption, self.target.clone());
-        objective.consistency = self
-            .options
-            .pool
-            .zip(settings.pool)
-            .map(|(x, strength)| Consistency { x, strength, shares: self.prior.exp().to_vec() });
-        let frozen = self.options.frozen.min(layers.len() - 1);
-        let mut defaults =
-            if self.is_resumed { settings.defaults.gentler() } else { settings.defaults };
-        defaults.gating =
-            defaults.gating.filter(|_: &Gating| frozen == 0 && settings.pool.is_none());
-        let architecture = Architecture { frozen, ..Architecture::new(layers) };
+        objective.consistency = self.options.pool.zip(pool).map(|(x, strength)| Consistency {
+            x,
+            strength,
+            shares: self.prior.exp().to_vec(),
+        });
         Ok(Problem {
             stage: Stage::Whole,
-            architecture,
+            architecture: Architecture {
+                frozen: self.options.frozen.min(layers.len() - 1),
+                ..Architecture::new(layers)
+            },
             objective,
             baseline: self.baseline,
-            defaults,
+            defaults: if self.is_resumed { defaults.gentler() } else { defaults },
         })
+    }
+
+    /// `layers` with their outputs' distance from the prior multiplied by `factor`.
+    pub fn calibrated(&self, mut layers: Vec<Layer>, factor: f32) -> Vec<Layer> {
+        let last = layers.pop().expect("there is an output layer");
+        let (bias, factors) = (
+            &last.bias() * factor + self.prior_outputs() * (1.0 - factor),
+            vec![factor; last.inputs()],
+        );
+        layers.push(last.with_inputs_scaled(&factors).with_bias(bias));
+        layers
+    }
+
+    /// The network whose outputs are the sum of the `chains`' outputs, each times its weight.
+    pub fn network(&self, chains: Vec<(Vec<Layer>, f32)>, history: History) -> Network {
+        let mut network = Network::new(self.scaler.clone(), Vec::new(), vec![history]);
+        if chains.len() > 1 {
+            network.members = chains
+                .iter()
+                .map(|(layers, weight)| Member { depth: layers.len(), weight: *weight })
+                .collect();
+        }
+        network.layers = chains.into_iter().flat_map(|(layers, _)| layers).collect();
+        network
     }
 }

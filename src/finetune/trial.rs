@@ -1,20 +1,24 @@
 //! Cross-validation: a network for each fold, trained side by side and stopped together.
 
-use ndarray::{Array2, Axis};
+use ndarray::Array2;
 
 use super::folds::{Fold, Folds};
 use super::mix::Mix;
-use super::task::{Settings, Task};
+use super::settings::Settings;
+use super::task::Task;
 use crate::kernels::threads;
-use crate::random::knob;
 use crate::training::Fit;
-use crate::{Epoch, History, Layer, Result, Stage, Stop};
+use crate::{Epoch, History, Layer, Result, Stage, Stop, Training};
 
 /// How often the held-out rows are looked at in a run.
 const CHECKPOINTS: usize = 16;
+/// A resumed model moves on only if that lowers the held-out rows' total error by this much. Training
+/// on what it already knows would only make it forget what the new rows do not show.
+const WORTH_LEARNING: f64 = 0.5;
 
 /// The networks at the checkpoint that did best.
 pub(super) struct Trial {
+    pub settings: Settings,
     pub members: Vec<Vec<Layer>>,
     /// Each held-out row's scores, from the network that did not train on it.
     pub scores: Array2<f32>,
@@ -24,6 +28,17 @@ pub(super) struct Trial {
     pub progress: f64,
     /// The mean of the networks' errors.
     pub history: History,
+    /// Whether it was given up because unlabelled rows showed no gaps between the classes.
+    pub is_misled: bool,
+}
+
+/// What stays the same from one trial to the next.
+pub(super) struct Trials<'a> {
+    pub task: &'a Task<'a>,
+    pub folds: &'a Folds,
+    pub training: Training,
+    /// The initial layers of the fold with a number.
+    pub start: &'a dyn Fn(usize) -> Vec<Layer>,
 }
 
 struct Member<'a> {
@@ -33,36 +48,29 @@ struct Member<'a> {
     scores: Array2<f32>,
 }
 
-impl Trial {
-    /// Trains from the layers that `start` gives for each fold's number. The callbacks see `stage`.
-    pub fn run(
-        task: &Task<'_>,
-        folds: &Folds,
-        start: &dyn Fn(usize) -> Vec<Layer>,
-        settings: &Settings,
-        stage: Stage,
-    ) -> Result<Self> {
-        let (training, limit) = (task.training(), task.training().thread_limit());
+impl Trials<'_> {
+    /// Trains under `settings`. The callbacks see `stage`.
+    pub fn run(&self, settings: Settings, stage: Stage) -> Result<Trial> {
+        let (Self { task, folds, training, .. }, limit) = (self, self.training.thread_limit());
         let threads = (limit / folds.each.len()).max(1);
-        let mut members = Vec::new();
-        for (number, fold) in folds.each.iter().enumerate() {
-            let mut options = training.member(number, threads);
-            // Folds differ by a row, which must not give them different budgets.
-            options.epochs =
-                members.first().map(|first: &Member<'_>| first.fit.epochs()).or(options.epochs);
-            let fit = Fit::on_rows(
-                task.problem(start(number), settings)?,
-                fold.training.clone(),
-                task.x.rows(),
-                &options,
-            );
-            members.push(Member { fit, fold, layers: Vec::new(), scores: Array2::zeros((0, 0)) });
-        }
+        let mut members = self.members(&settings, threads)?;
         let (epochs, mut history) = (members[0].fit.epochs(), members[0].fit.history().clone());
-        let mut best: Option<Self> = None;
+        // With given epochs, and with a pool's own schedule, only the end counts.
+        let margin = match () {
+            _ if settings.pool.is_some()
+                || !training.chooses_its_budget() && !task.is_validated() =>
+            {
+                f64::NEG_INFINITY
+            }
+            _ if task.is_resumed => WORTH_LEARNING / folds.weights.len() as f64,
+            _ if settings.noise > 0.0 => -crate::random::knob("LATE", 0.0) / folds.weights.len() as f64,
+            _ => 0.0,
+        };
+        let (mut best, mut is_misled): (Option<Trial>, _) = (None, false);
         while history.errors.len() < epochs && history.stop == Stop::Completed {
-            let (done, stride) = (history.errors.len(), epochs.div_ceil(CHECKPOINTS));
-            let until = epochs.min(done + stride);
+            let done = history.errors.len();
+            let stride = epochs.div_ceil(CHECKPOINTS).min(training.patience.unwrap_or(epochs));
+            let until = if done == 0 { 1 } else { epochs.min(done + stride) };
             threads::try_for_each(limit.min(members.len()), members.iter_mut(), |member| {
                 let mut data = task.data();
                 (done..until).try_for_each(|_| member.fit.advance(&mut data))?;
@@ -72,66 +80,89 @@ impl Trial {
                     .scores(task, &member.layers, threads)
                     .map(|scores| member.scores = scores)
             })?;
-            let scores = ndarray::concatenate(
-                Axis(0),
-                &Vec::from_iter(members.iter().map(|member| member.scores.view())),
-            );
-            let scores = scores.expect("the widths agree").as_standard_layout().into_owned();
-            let mix = Mix::fit(task, folds, &[&scores], knob("CAL", 3.0) as usize);
+            let scores = Folds::join(members.iter().map(|member| &member.scores));
+            // The prior of a resumed model's new rows may lack whole classes, so it is not calibrated.
+            let mix = Mix::fit(task, folds, &[&scores], if task.is_resumed { 0 } else { 4 });
             let validation_error = mix.error;
-            if knob("V", 0.0) > 1.0 {
-                eprint!("{:.4}({:.2}) ", mix.error, mix.weights[0]);
-            }
-            if best.as_ref().is_none_or(|best| mix.error < best.mix.error * knob("LATE", 1.0)) {
-                let layers =
-                    members.iter_mut().map(|member| std::mem::take(&mut member.layers)).collect();
+            if best.as_ref().is_none_or(|best| mix.error < best.mix.error - margin) {
+                let (members, progress) = (
+                    members.iter_mut().map(|member| std::mem::take(&mut member.layers)).collect(),
+                    until as f64 / epochs as f64,
+                );
                 history.kept_epoch = until;
-                best = Some(Self {
-                    members: layers,
+                best = Some(Trial {
+                    settings,
+                    members,
                     scores,
                     mix,
-                    progress: until as f64 / epochs as f64,
+                    progress,
                     history: history.clone(),
+                    is_misled,
                 });
             }
-            let is_stale =
-                training.patience.is_some_and(|patience| until - history.kept_epoch >= patience)
-                    || training.chooses_its_budget()
-                        && until - history.kept_epoch >= knob("PATIENCE", 16.0) as usize * stride;
-            for epoch in done..until {
-                let error =
-                    members.iter().map(|member| member.fit.history().errors[epoch]).sum::<f64>()
-                        / members.len() as f64;
+
+            is_misled =
+                2 * members.iter().filter(|member| member.fit.is_misled()).count() > members.len();
+            if until < epochs
+                && (is_misled
+                    || training
+                        .patience
+                        .is_some_and(|patience| until - history.kept_epoch >= patience))
+            {
+                history.stop = Stop::EarlyStopping;
+            }
+            let epochs = if history.stop == Stop::Completed { epochs } else { until };
+            for epoch in done + 1..=until {
+                let error = members
+                    .iter()
+                    .map(|member| member.fit.history().errors[epoch - 1])
+                    .sum::<f64>()
+                    / members.len() as f64;
                 history.errors.push(error);
-                let (epochs, validation_error) = (
-                    if is_stale { until } else { epochs },
-                    Some(validation_error).filter(|_| epoch + 1 == until),
-                );
-                if history.stop != Stop::Callback
-                    && training
-                        .report(&Epoch { stage, epoch: epoch + 1, epochs, error, validation_error })
-                        .is_break()
-                {
+                let report = Epoch {
+                    stage,
+                    epoch,
+                    epochs,
+                    error,
+                    validation_error: Some(validation_error).filter(|_| epoch == until),
+                };
+                if history.stop != Stop::Callback && training.report(&report).is_break() {
                     history.stop = Stop::Callback;
                 }
             }
-            if is_stale && until < epochs && history.stop == Stop::Completed {
-                history.stop = Stop::EarlyStopping;
-            }
         }
         let best = best.expect("there is an epoch");
-        if knob("V", 0.0) > 0.0 {
+        if crate::random::knob("V", 0.0) > 0.0 {
             eprintln!(
-                "[steps {} swap {} g {} wd {} -> {:.4} at {:.2} w {:.2}]",
+                "[steps {} noise {} drop {:.2} pool {} {is_misled} -> {:.4} at {:.2} w {:.2}]",
                 settings.defaults.steps,
-                settings.swap,
-                settings.gaussian,
-                settings.defaults.decoupled_decay,
+                settings.noise,
+                settings.defaults.dropout,
+                settings.pool.is_some(),
                 best.mix.error,
                 best.progress,
                 best.mix.weights[0]
             );
         }
-        Ok(Self { history, ..best })
+        Ok(Trial { history, is_misled, ..best })
+    }
+
+    fn members(&self, settings: &Settings, threads: usize) -> Result<Vec<Member<'_>>> {
+        let mut members: Vec<Member<'_>> = Vec::new();
+        for (number, fold) in self.folds.each.iter().enumerate() {
+            let mut options = self.training.member(number, threads);
+            // Folds differ by a row, which must not give them different budgets.
+            options.epochs = members.first().map(|first| first.fit.epochs()).or(options.epochs);
+            let problem = self.task.problem((self.start)(number), settings)?;
+            let fit = Fit::on_rows(problem, fold.training.clone(), self.task.x.rows(), &options);
+            members.push(Member { fit, fold, layers: Vec::new(), scores: Array2::zeros((0, 0)) });
+        }
+        Ok(members)
+    }
+}
+
+impl Trial {
+    pub fn was_stopped(&self) -> bool {
+        self.history.stop == Stop::Callback
     }
 }

@@ -12,7 +12,7 @@ use crate::data::Table;
 use crate::random::{Key, Stream};
 
 /// The most that a row is perturbed.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Strength {
     /// The length of the adversarial step, in scaled units.
     pub reach: f32,

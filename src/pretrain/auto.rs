@@ -17,7 +17,7 @@ pub(super) fn noise() -> Noise {
     if knob("PMASK", 0.0) > 0.0 {
         Noise::Masking(knob("PMASK", 0.0))
     } else {
-        Noise::Swap(knob("PSWAP", 0.35))
+        Noise::Swap(knob("PSWAP", 0.4))
     }
 }
 
@@ -26,7 +26,7 @@ pub(super) fn defaults(rows: usize) -> Defaults {
         batch_size: knob("PB", 64.0) as usize,
         steps: steps_for(knob("PSTEPS", 1000.0) as usize, rows),
         rate: knob("PRATE", 5e-3),
-        decoupled_decay: knob("PWD", 0.1),
+        decoupled_decay: 0.5,
         dropout: knob("PDROP", 0.0),
         ..Defaults::PLAIN
     }

@@ -219,18 +219,8 @@ impl Pretrainer {
             true => (Activation::Relu, auto::noise(), auto::defaults(data.survey.rows)),
             false => (
                 Activation::Tanh,
-                match (knob("NG", 0.0), knob("NS", 0.0), knob("NM", 0.0)) {
-                    (g, ..) if g > 0.0 => {
-                        Noise::Gaussian(if layer > 1 { knob("NG2", g) } else { g })
-                    }
-                    (_, s, _) if s > 0.0 => Noise::Swap(if layer > 1 { knob("NS2", s) } else { s }),
-                    (.., m) if m > 0.0 => Noise::Masking(m),
-                    _ => Noise::Gaussian(0.0),
-                },
-                crate::training::Defaults {
-                    decoupled_decay: knob("NWD", 0.0),
-                    ..defaults(data.survey.rows)
-                },
+                Noise::Swap(if layer > 1 { knob("NS2", 0.2) } else { knob("NS", 0.5) }),
+                crate::training::Defaults { rate: knob("P3", 0.015), ..defaults(data.survey.rows) },
             ),
         };
         let start = self.start.as_ref().map(|stack| match layer {

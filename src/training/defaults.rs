@@ -6,7 +6,7 @@ use crate::objective::Regularisers;
 use crate::{Layer, Optimizer, Schedule};
 
 /// A method's defaults for one stage.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Defaults {
     pub batch_size: usize,
     /// The budget, which is rounded up to whole epochs.

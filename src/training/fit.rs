@@ -6,7 +6,7 @@ use super::{Dataset, Defaults, Order, Training};
 use crate::backend::{self, Backend, Progress, Resources, Run};
 use crate::data::{Answers, OwnedTable, Table};
 use crate::model::Architecture;
-use crate::objective::{Objective, Teacher};
+use crate::objective::Objective;
 use crate::random::{Key, Stream};
 use crate::{Epoch, Error, History, Layer, Result, Stage, Stop};
 
@@ -53,6 +53,8 @@ pub(crate) struct Fit<'a> {
     /// The rows that an epoch trains on, give or take the rounding within classes.
     rows: usize,
     epochs: usize,
+    /// The epoch after which it stops early.
+    limit: usize,
     pace: Pace,
     history: History,
     is_finished: bool,
@@ -83,6 +85,7 @@ impl<'a> Fit<'a> {
             feed: Feed::new(training),
             rows,
             epochs,
+            limit: usize::MAX,
             pace: Pace::new(epochs, ends_on_plateau),
             history: History::new(stage, baseline),
             is_finished: epochs == 0,
@@ -103,6 +106,11 @@ impl<'a> Fit<'a> {
         fit
     }
 
+    /// Ends it once this share of the schedule is done, to the nearest epoch.
+    pub fn stop_at(&mut self, progress: f64) {
+        self.limit = ((self.epochs as f64 * progress).round() as usize).max(1);
+    }
+
     /// The epochs that its schedule spans.
     pub fn epochs(&self) -> usize {
         self.epochs
@@ -116,13 +124,9 @@ impl<'a> Fit<'a> {
         &self.history
     }
 
-    /// The share of the schedule that is done.
-    pub fn progress(&self) -> f64 {
-        self.pace.progress
-    }
-
-    pub fn teacher(&self) -> Option<&Teacher> {
-        self.backend.teacher()
+    /// Whether the objective has unlabelled rows, and those have shown no gaps between the classes.
+    pub fn is_misled(&self) -> bool {
+        self.backend.teacher().is_some_and(|teacher| teacher.found_no_gaps(self.pace.progress))
     }
 
     /// The weights as they are now.
@@ -155,12 +159,12 @@ impl<'a> Fit<'a> {
 
         let is_stale =
             self.training.patience.is_some_and(|patience| epoch - self.pace.best_epoch >= patience);
-        let epochs = if is_stale { epoch } else { self.pace.last_epoch };
+        let epochs = if is_stale { epoch } else { self.pace.last_epoch.min(self.limit) };
         let flow = self.training.report(&Epoch { stage, epoch, epochs, error, validation_error });
         self.history.stop = match epoch {
             _ if flow.is_break() => Stop::Callback,
             _ if epoch == self.epochs => Stop::Completed,
-            _ if is_stale => Stop::EarlyStopping,
+            _ if is_stale || epoch == self.limit => Stop::EarlyStopping,
             _ if epoch == epochs => Stop::Plateau,
             _ => return Ok(()),
         };

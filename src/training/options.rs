@@ -33,12 +33,12 @@ impl fmt::Debug for Callback {
 pub struct Training {
     pub(crate) epochs: Option<usize>,
     pub(super) batch_size: Option<usize>,
-    pub(super) optimizer: Option<Optimizer>,
+    pub(crate) optimizer: Option<Optimizer>,
     pub(super) learning_rate: Option<f64>,
     pub(super) schedule: Option<Schedule>,
     pub(super) weight_decay: Option<f64>,
     pub(super) weight_elimination: Option<f64>,
-    pub(super) dropout: Option<f64>,
+    pub(crate) dropout: Option<f64>,
     pub(crate) hold_out: Option<f64>,
     pub(crate) patience: Option<usize>,
     seed: Option<u64>,
@@ -216,6 +216,11 @@ impl Training {
     /// Options for a trial run that compares defaults: the same seed and threads, and nothing else.
     pub(crate) fn trial(&self) -> Self {
         Self { seed: self.seed, threads: self.threads, ..Self::new() }
+    }
+
+    /// The seed, threads and callbacks, for a stage that the other options are not meant for.
+    pub(crate) fn side_stage(&self) -> Self {
+        Self { callbacks: self.callbacks.clone(), precision: self.precision, ..self.trial() }
     }
 
     /// Options for one of several fits that run side by side: its own seed and share of the `threads`,

@@ -2,6 +2,7 @@
 
 mod architecture;
 mod chunks;
+mod columns;
 mod conformance;
 mod digits;
 #[cfg(all(feature = "files", feature = "onnx", feature = "pca"))]
@@ -9,6 +10,7 @@ mod exports;
 mod few_labels;
 #[cfg(all(feature = "files", feature = "pca"))]
 mod files;
+mod fine_tuning;
 mod gradients;
 mod imputer;
 mod lecture;

@@ -42,8 +42,8 @@ pub fn trainings() -> Vec<Training> {
     ]
 }
 
-const NOISES: [Noise; 3] =
-    [Noise::Gaussian(0.25), Noise::Masking(0.25), Noise::SaltAndPepper(0.25)];
+const NOISES: [Noise; 4] =
+    [Noise::Gaussian(0.25), Noise::Masking(0.25), Noise::SaltAndPepper(0.25), Noise::Swap(0.25)];
 
 #[test]
 fn every_shared_option_changes_every_trainer() {

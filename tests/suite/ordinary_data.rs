@@ -57,7 +57,7 @@ fn one_wild_cell_does_no_harm() -> Result<()> {
     let model = Autoencoder::new(8, 3).fit(&x)?;
     assert!(mean_error(&model, &held_out) < 1.1 * without);
     assert!(model.errors(&x)?[17] > 0.99e12, "errors are measured against the unclipped row");
-    assert!(model.to_string().contains("clipped: column 2\n"));
+    assert!(model.to_string().contains("long tail, compressed: column 2\n"));
     Ok(())
 }
 
@@ -248,7 +248,7 @@ fn rare_large_targets_are_learned_and_a_stray_one_is_not() -> Result<()> {
     let mut targets = clean.clone();
     targets[[7, 0]] = 1e9;
     let regressor = FineTuner::new(&Pretrainer::new(&[3, 16]).fit(&x)?).regress(&x, &targets)?;
-    assert!(regressor.to_string().contains("clipped targets: column 0"));
+    assert!(regressor.to_string().contains("target clipped: column 0"));
     let worst = |model: &Regressor, wanted: &Array2<f64>| {
         (model.predict(&x).unwrap() - wanted)
             .abs()

@@ -185,7 +185,10 @@ fn options() -> Result<()> {
     assert_names(Autoencoder::resume(&model).scaling(Scaling::None).fit(&x), "keeps its scaling");
     assert_names(Autoencoder::resume(&model).tied(true).fit(&x), "cannot become tied");
     assert_names(FineTuner::new(&stack).freeze(2).regress(&x, &x), "frozen layers is 2");
-    assert_names(FineTuner::new(&stack).unlabelled(&x).regress(&x, &x), "for classifiers");
+    assert_names(
+        FineTuner::new(&stack).class_weights(ClassWeights::Balanced).regress(&x, &x),
+        "for classifiers",
+    );
     let weighted = |given| {
         FineTuner::new(&stack)
             .class_weights(ClassWeights::Given(given))

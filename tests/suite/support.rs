@@ -10,6 +10,16 @@ pub fn normal(rows: usize, columns: usize, seed: u64) -> Array2<f64> {
     Array2::random_using((rows, columns), rand_distr::StandardNormal, &mut generator)
 }
 
+/// Cells from −1 to 1.
+pub fn uniform(rows: usize, columns: usize, seed: u64) -> Array2<f64> {
+    let mut generator = rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(seed);
+    Array2::random_using(
+        (rows, columns),
+        rand_distr::Uniform::new(-1.0, 1.0).unwrap(),
+        &mut generator,
+    )
+}
+
 /// Rows near a curved surface of three dimensions, which is the same for every seed.
 pub fn surface(rows: usize, columns: usize, seed: u64) -> Array2<f64> {
     (normal(rows, 3, seed).dot(&normal(3, columns, 999)) * 0.5).mapv(f64::tanh)
@@ -23,6 +33,21 @@ pub fn labels(x: &Array2<f64>, classes: usize) -> Array1<usize> {
 
 pub fn accuracy(found: &Array1<usize>, expected: &Array1<usize>) -> f64 {
     found.iter().zip(expected).filter(|(a, b)| a == b).count() as f64 / expected.len() as f64
+}
+
+pub fn r_squared(found: &Array2<f64>, expected: &Array2<f64>) -> f64 {
+    1.0 - (found - expected).pow2().sum() / expected.nrows() as f64 / variance(expected)
+}
+
+/// For a classifier whose classes are 0, 1 and so on.
+pub fn log_loss(
+    classifier: &layerwise::Classifier,
+    x: &Array2<f64>,
+    labels: &Array1<usize>,
+) -> f64 {
+    let p = classifier.probabilities(x).unwrap();
+    labels.iter().enumerate().map(|(row, &label)| -p[[row, label]].ln()).sum::<f64>()
+        / labels.len() as f64
 }
 
 pub fn mean_error<T: Float>(model: &AutoencoderModel, x: &ArrayRef2<T>) -> f64 {

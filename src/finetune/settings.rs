@@ -1,0 +1,138 @@
+//! The settings that held-out error chooses among.
+
+use ndarray::{Array2, ArrayView1, Axis, Slice};
+
+use super::task::Task;
+use crate::backend::{Gating, Pipeline};
+use crate::data::Truth;
+use crate::model::Readout;
+use crate::objective::Strength;
+use crate::random::{Key, knob};
+use crate::training::{Defaults, steps_for};
+use crate::{Noise, Result};
+
+/// Rows among which neighbours are looked for, and rows that they are looked for from.
+const CANDIDATES: usize = 512;
+const QUERIES: usize = 64;
+
+/// One way to fine-tune. The caller's own options take the place of any part of it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Settings {
+    pub defaults: Defaults,
+    /// The deviation of the Gaussian noise on the inputs. Masking adds about as much again.
+    pub noise: f64,
+    /// How hard the unlabelled rows are perturbed, if they are used.
+    pub pool: Option<Strength>,
+}
+
+impl Settings {
+    /// For answers that a few columns decide, as in most tables: gates, and no noise.
+    pub fn gated(rows: usize) -> Self {
+        let root = (rows as f64).sqrt();
+        let batch_size = (rows / 3).clamp(8, 64).max(rows / 128).min(128);
+        let defaults = Defaults {
+            batch_size,
+            steps: ((knob("STEPS", 42.0) * root) as usize).max(knob("MINSTEPS", 800.0) as usize),
+            rate: knob("RATE", 5e-3),
+            decoupled_decay: knob("WD", 0.3),
+            dropout: (knob("DROP", 3.0) / root).min(0.3),
+            gating: Some(Gating { rate: knob("GR", 0.06), penalty: knob("GP", 0.1) / root }),
+            ..Defaults::PLAIN
+        };
+        Self { defaults, noise: 0.0, pool: None }
+    }
+
+    /// For answers that are exact: hardly any regularisation.
+    pub fn free(rows: usize) -> Self {
+        let Self { mut defaults, .. } = Self::gated(rows);
+        (defaults.dropout, defaults.decoupled_decay) = (0.0, 0.05);
+        defaults.gating =
+            defaults.gating.map(|gating| Gating { penalty: gating.penalty / 100.0, ..gating });
+        Self { defaults, noise: 0.0, pool: None }
+    }
+
+    /// For answers that many columns share, as in images: noise in proportion to the `gap`, and no gates.
+    pub fn noisy(rows: usize, gap: Gap) -> Self {
+        let defaults = Defaults { dropout: 0.15, gating: None, ..Self::gated(rows).defaults };
+        Self { defaults, noise: ((knob("NG_", 5.0) * gap.0).round() / 100.0).min(1.0), pool: None }
+    }
+
+    /// For labelled `rows` beside a `pool` of unlabelled ones. In many columns the gap grows, but the
+    /// room between neighbouring classes does not, so the reach has a limit.
+    pub fn pooled(rows: usize, pool: usize, gap: Gap) -> Self {
+        let (batch_size, steps) = ((rows / 8).clamp(32, 128), steps_for(3000, rows.max(pool)));
+        let strength = Strength {
+            reach: (0.35 * gap.0 as f32).min(6.0),
+            masking: masking(0.035 * gap.0).min(0.5) as f32,
+        };
+        let defaults = Defaults { batch_size, steps, rate: 3e-3, dropout: 0.1, ..Defaults::PLAIN };
+        Self {
+            defaults,
+            noise: Self::noisy(rows, gap).noise.min(knob("PN", 0.8)),
+            pool: Some(strength),
+        }
+    }
+
+    /// The same at a rate that suits few rows, which should not undo what pre-training has learned.
+    pub fn gentle(mut self, rows: usize) -> Self {
+        self.defaults.rate *= (rows as f64 / 5000.0).sqrt().clamp(0.15, 1.0);
+        self
+    }
+
+    pub fn with_steps(mut self, steps: usize) -> Self {
+        self.defaults.steps = steps;
+        self
+    }
+
+    pub fn noises(&self) -> Vec<Noise> {
+        if self.noise > 0.0 {
+            vec![Noise::Gaussian(self.noise), Noise::Masking(masking(knob("MK", 0.8) * self.noise))]
+        } else {
+            Vec::new()
+        }
+    }
+}
+
+/// The probability p whose masking moves a cell of unit variance by this `deviation`. It adds a
+/// variance of p / (1 − p).
+fn masking(deviation: f64) -> f64 {
+    deviation * deviation / (1.0 + deviation * deviation)
+}
+
+/// The median distance, in scaled units, from a labelled row to the nearest one with another answer. It
+/// is the scale of noise worth trying.
+#[derive(Clone, Copy)]
+pub(super) struct Gap(f64);
+
+impl Gap {
+    pub fn measure(task: &Task<'_>) -> Result<Self> {
+        let picked = Vec::from_iter(
+            Key(0)
+                .spread(CANDIDATES, task.rows.len())
+                .iter()
+                .map(|&place| task.rows[place] as usize),
+        );
+        let rows: Array2<f32> = Pipeline::scaling(&task.scaler)
+            .threads(1)
+            .table(task.x.copy_rows(&picked).table(), Readout::Outputs)?;
+        let differ = |a: usize, b: usize| match task.answers.truth {
+            Truth::Labels(classes) => classes[picked[a]] != classes[picked[b]],
+            _ => a != b,
+        };
+        let step = picked.len().div_ceil(QUERIES);
+        let products = rows.slice_axis(Axis(0), Slice::new(0, None, step as isize)).dot(&rows.t());
+        let lengths = rows.map_axis(Axis(1), |row| row.dot(&row));
+        let nearest = |(query, products): (usize, ArrayView1<'_, f32>)| {
+            let others = (0..picked.len()).filter(|&other| differ(query, other));
+            others
+                .map(|other| lengths[query] + lengths[other] - 2.0 * products[other])
+                .reduce(f32::min)
+        };
+        let mut squares: Vec<f32> =
+            (0..).step_by(step).zip(products.rows()).filter_map(nearest).collect();
+        squares.sort_by(f32::total_cmp);
+        Ok(Self(
+            squares.get(squares.len() / 2).map_or(0.0, |square| f64::from(square.max(0.0)).sqrt()),
+        ))
+    }
+}
