@@ -25,7 +25,7 @@ pub(crate) struct Encoding {
     /// For each column, its levels if it is a category.
     pub levels: Vec<Option<Levels>>,
     pub ramps: Vec<Ramps>,
-    /// Columns that have an input of their own, which is 1 in a gap and else 0.
+    /// Columns that have an input of their own, which is 1 for a gap or an unseen level, and else 0.
     pub gap_flags: Vec<usize>,
     /// Where each column's inputs start, and where the last one's end.
     starts: Vec<usize>,
@@ -207,10 +207,11 @@ impl Encoding {
                 let z = cells[ramps.column];
                 *out = if z.is_nan() { [0.0; RAMPS] } else { ramps.inputs(z) };
             }
-            flags
-                .iter_mut()
-                .zip(&self.gap_flags)
-                .for_each(|(flag, &column)| *flag = f32::from(cells[column].is_nan()));
+            for (flag, &column) in flags.iter_mut().zip(&self.gap_flags) {
+                let (cell, levels) = (cells[column], self.levels[column].as_ref());
+                *flag =
+                    f32::from(levels.map_or(cell.is_nan(), |levels| levels.slot(cell).is_none()));
+            }
         }
     }
 
