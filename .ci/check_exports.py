@@ -41,9 +41,9 @@ Array = NDArray[np.float64]
 def difference(found: Array, expected: Array, rows: slice = slice(None)) -> float:
     """The largest difference, relative to the value or, near 0, to its column's median size."""
     assert found.shape == expected[rows].shape, f"the shape is {found.shape}"
-    size = np.maximum(np.abs(expected[rows]), np.median(np.abs(expected), axis=0))
+    median = np.median(np.abs(expected), axis=0)
     # A unit that is mostly 0 has no size of its own.
-    size = np.where(size > 0, size, 1.0)
+    size = np.maximum(np.abs(expected[rows]), np.where(median > 0, median, 1.0))
     worst = float(np.max(np.abs(found - expected[rows]) / size, initial=0.0))
     assert worst <= TOLERANCE, f"the results differ by {worst:.1e}"
     return worst
@@ -84,24 +84,70 @@ def check_onnx(path: Path, cells: str) -> float:
     return worst
 
 
+def first_inputs(x: Array, scaler: dict[str, Any], tensors: dict[str, Array]) -> Array:
+    """Scales and encodes rows as docs/files.md describes it."""
+    x = x.copy()
+    for j in range(x.shape[1]):
+        x[np.isin(x[:, j], tensors.get(f"input.columns.{j}.missing_codes", [])), j] = np.nan
+    centred = x.clip(tensors["input.low"], tensors["input.high"]) - tensors["input.centre"]
+    z = centred / np.where(tensors["input.spread"] > 0, tensors["input.spread"], np.inf)
+    if scaler["has_knees"]:
+        within = z.clip(-tensors["input.knees"], tensors["input.knees"])
+        z = within + np.sign(z) * np.log1p(np.abs(z - within))
+    encoding = scaler["encoding"]
+    if encoding is None:
+        return np.nan_to_num(z)
+
+    own = [z[:, [j]] for j in range(x.shape[1])]
+    places = [j for j, column in enumerate(scaler["columns"]) if column["kind"] == "category"]
+    for j, levels in zip(places, encoding["categories"], strict=True):
+        shares = tensors[f"input.columns.{j}.shares"]
+        table = np.full((len(levels["slots"]) + 1, len(shares)), np.nan)
+        for level in np.flatnonzero(levels["counts"]):
+            table[level] = (np.arange(len(shares)) == levels["slots"][level]) - shares
+        own[j] = table[np.nan_to_num(x[:, j], nan=-1).astype(int)]
+    ramps = [
+        ((z[:, [j]] - starts) * slopes).clip(0, 1) - means
+        for j, (starts, slopes, means) in zip(encoding["ramps"], tensors.get("input.ramps", []))
+    ]
+    flags = [np.isnan(own[j][:, :1]) for j in encoding["gap_flags"]]
+    return np.nan_to_num(np.hstack([*own, *ramps, *flags]))
+
+
+def check_names(path: Path, settings: dict[str, Any], tensors: dict[str, Array]) -> None:
+    """Checks that a graph's metadata names all that the model's own file does."""
+    columns = settings["network"]["input"]["columns"] if "network" in settings else []
+    is_regressor = "output" in settings and "code_depth" not in settings
+    targets = settings["output"]["columns"] if is_regressor else []
+    expected = {
+        "columns": [
+            column | {"missing_codes": list(tensors.get(f"input.columns.{j}.missing_codes", []))}
+            for j, column in enumerate(columns)
+        ],
+        "classes": settings.get("classes"),
+        "class_names": settings.get("class_names"),
+        "target_names": [target["name"] for target in targets],
+    }
+    found = {entry.key: json.loads(entry.value) for entry in onnx.load(path).metadata_props}
+    assert found == {key: value for key, value in expected.items() if value}, "the names differ"
+
+
 def check_safetensors(path: Path) -> str:
     """Reads a file as docs/files.md describes it, and returns its type of model."""
     with safe_open(path, framework="numpy") as file:
         description = json.loads(file.metadata()["layerwise"])
         tensors = {name: file.get_tensor(name) for name in file.keys()}
-    assert description["format"] == 1
+    assert description["format"] == 2
     assert tensors["checksum"].view("<u4")[0] == zlib.crc32(path.read_bytes()[:-4])
 
     if description["model"] == "Stack":
         expected = np.load(path.with_suffix(".float64.npz"))
-        centred = expected["x"].clip(tensors["input.low"], tensors["input.high"])
-        centred -= tensors["input.centre"]
-        spread = tensors["input.spread"]
-        codes = np.nan_to_num(centred / np.where(spread > 0, spread, np.inf))
+        codes = first_inputs(expected["x"], description["settings"]["network"]["input"], tensors)
         for i, activation in enumerate(description["settings"]["network"]["activations"]):
             sums = codes @ tensors[f"layers.{i}.weight"].T + tensors[f"layers.{i}.bias"]
             codes = ACTIVATIONS[activation](sums)
         difference(codes, expected["codes"])
+    check_names(path.with_suffix(".float32.onnx"), description["settings"], tensors)
     return str(description["model"])
 
 

@@ -134,6 +134,12 @@ impl Columns {
         Self::new(std::iter::repeat_n(Column::default(), count))
     }
 
+    /// Whether they are all numbers without names, as when none were given.
+    #[cfg(any(feature = "arrow", feature = "files", feature = "onnx"))]
+    pub(crate) fn is_unnamed(&self) -> bool {
+        self.iter().all(|column| *column == Column::default())
+    }
+
     /// What messages call a column: its name, or else "column 3".
     pub(crate) fn label(&self, column: usize) -> String {
         match self.get(column).map_or("", Column::name) {

@@ -1,23 +1,13 @@
 //! Writes what `.ci/check_exports.py` checks in Python.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::Path;
 
-use layerwise::ndarray::{Array2, array};
+use layerwise::ndarray::array;
 use layerwise::*;
-use ndarray_npy::NpzWriter;
 
 use crate::support::*;
-use crate::zoo::{Model, Specimen, specimens, with_model};
-
-fn write_results<T: Float>(path: &Path, model: &Model, x: &Array2<T>) {
-    let mut file = NpzWriter::new(File::create(path).unwrap());
-    file.add_array("x", &x.mapv(|cell| cell.to_f64().unwrap())).unwrap();
-    for (name, values) in model.outputs(x).unwrap() {
-        file.add_array(name, &values).unwrap();
-    }
-    file.finish().unwrap();
-}
+use crate::zoo::{Model, Specimen, specimen, specimens, with_model};
 
 /// Those whose names end in `double` have a column that needs `float64`.
 fn more_specimens() -> Result<Vec<Specimen>> {
@@ -52,9 +42,26 @@ fn every_model_is_exported() {
             assert_eq!(fs::read(path("float32.onnx")).unwrap(), model.to_onnx::<f32>().unwrap());
             fs::write(path("float64.onnx"), model.to_onnx::<f64>().unwrap()).unwrap();
         });
-        write_results(&path("float32.npz"), model, &x.mapv(|cell| cell as f32));
-        write_results(&path("float64.npz"), model, x);
+        model.record(&path("float32.npz"), &x.mapv(|cell| cell as f32));
+        model.record(&path("float64.npz"), x);
     }
+}
+
+#[test]
+fn a_graph_grows_with_its_levels_and_not_with_their_square() {
+    let Model::Stack(stack) = &specimen("stack-mixed").model else { unreachable!() };
+    assert!(stack.to_onnx::<f32>().unwrap().len() < 50 * stack.columns()[4].levels().len());
+}
+
+#[test]
+fn a_level_that_was_never_seen_is_a_gap() {
+    let Specimen { model, x, .. } = specimen("classifier-auto");
+    let [gap, unseen, unlisted] = [f64::NAN, 3.0, 4.0].map(|level| {
+        let mut x = x.clone();
+        x.column_mut(0).fill(level);
+        model.outputs(&x).unwrap()
+    });
+    assert!(unseen == gap && unlisted == gap);
 }
 
 #[test]

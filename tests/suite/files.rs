@@ -10,7 +10,7 @@ use layerwise::*;
 use ndarray_npy::NpzReader;
 
 use crate::support::*;
-use crate::zoo::{Model, specimens, with_model};
+use crate::zoo::{Model, Specimen, specimen, specimens};
 
 const FIXTURES: [&str; 8] = [
     "stack",
@@ -23,22 +23,37 @@ const FIXTURES: [&str; 8] = [
     "pca",
 ];
 
+/// Specimens that between them have every part of the newest format.
+const NEWEST: [&str; 8] = [
+    "stack-resumed",
+    "autoencoder-mixed",
+    "classifier-mixed",
+    "classifier-ensemble",
+    "regressor-mixed",
+    "outlier-mixed",
+    "imputer-mixed",
+    "pca-plain",
+];
+
+fn folder_of(format: u64) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/data/format-{format}"))
+}
+
 fn fixture_path(name: &str, ending: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/data/format-1/{name}.{ending}"))
+    folder_of(1).join(format!("{name}.{ending}"))
 }
 
 fn fixture(name: &str) -> Vec<u8> {
     fs::read(fixture_path(name, "safetensors")).unwrap()
 }
 
-/// The rows `x`, or one of a fixture's results for them.
-fn recorded(name: &str, array: &str) -> ArrayD<f64> {
-    let mut file = NpzReader::new(File::open(fixture_path(name, "npz")).unwrap()).unwrap();
-    file.by_name(array).unwrap()
+/// The rows `x`, or one of a model's results for them.
+fn recorded(path: &Path, array: &str) -> ArrayD<f64> {
+    NpzReader::new(File::open(path).unwrap()).unwrap().by_name(array).unwrap()
 }
 
-fn recorded_rows(name: &str) -> Array2<f64> {
-    recorded(name, "x").into_dimensionality().unwrap()
+fn recorded_rows(path: &Path) -> Array2<f64> {
+    recorded(path, "x").into_dimensionality().unwrap()
 }
 
 fn stack() -> Stack {
@@ -49,11 +64,11 @@ fn stack() -> Stack {
 fn a_loaded_model_is_equal_and_gives_the_same_bits() {
     for specimen in specimens() {
         let (name, model, x) = (specimen.name, &specimen.model, &specimen.x);
-        let bytes = with_model!(model, model => model.to_bytes());
+        let bytes = model.to_bytes();
         let unaligned = [&[0], &bytes[..]].concat();
         let loaded = Model::from_bytes(name, &unaligned[1..]).unwrap();
         assert_eq!(&loaded, model, "{name}");
-        assert_eq!(with_model!(&loaded, model => model.to_bytes()), bytes, "{name}");
+        assert_eq!(loaded.to_bytes(), bytes, "{name}");
         assert_eq!(loaded.outputs(x).unwrap(), model.outputs(x).unwrap(), "{name}");
         let single = x.mapv(|cell| cell as f32);
         assert_eq!(loaded.outputs(&single).unwrap(), model.outputs(&single).unwrap(), "{name}");
@@ -61,11 +76,29 @@ fn a_loaded_model_is_equal_and_gives_the_same_bits() {
 }
 
 #[test]
-fn files_of_format_1_give_their_recorded_results() {
-    for name in FIXTURES {
-        let model = Model::from_bytes(name, &fixture(name)).unwrap();
-        for (output, found) in model.outputs(&recorded_rows(name)).unwrap() {
-            let expected = recorded(name, output);
+#[ignore = "run once, when a format is final"]
+fn write_the_fixtures_of_the_newest_format() {
+    let folder = folder_of(2);
+    fs::create_dir(&folder).expect("fixtures are never written twice");
+    for Specimen { name, model, x } in NEWEST.map(specimen) {
+        fs::write(folder.join(format!("{name}.safetensors")), model.to_bytes()).unwrap();
+        model.record(&folder.join(format!("{name}.npz")), x);
+    }
+}
+
+#[test]
+fn files_of_every_format_give_their_recorded_results_and_can_be_saved_again() {
+    let folders = (1..).map_while(|format| fs::read_dir(folder_of(format)).ok());
+    let mut records = Vec::from_iter(folders.flatten().map(|entry| entry.unwrap().path()));
+    records.retain(|path| path.extension().is_some_and(|ending| ending == "npz"));
+    assert!(records.len() >= FIXTURES.len());
+    for record in &records {
+        let name = record.file_stem().unwrap().to_str().unwrap();
+        let bytes = fs::read(record.with_extension("safetensors")).unwrap();
+        let model = Model::from_bytes(name, &bytes).unwrap();
+        assert_eq!(Model::from_bytes(name, &model.to_bytes()).unwrap(), model);
+        for (output, found) in model.outputs(&recorded_rows(record)).unwrap() {
+            let expected = recorded(record, output);
             assert_eq!(found.shape(), expected.shape());
             // Instruction sets round differently, by a small share of a column's size.
             let sizes = expected.abs().mean_axis(ndarray::Axis(0)).unwrap();

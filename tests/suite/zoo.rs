@@ -1,9 +1,12 @@
 //! A small fitted model of every type and variant, for the tests of files and exports.
 
+use std::fs::File;
 use std::ops::ControlFlow;
+use std::path::Path;
 
 use layerwise::ndarray::{Array2, ArrayD, s};
 use layerwise::*;
+use ndarray_npy::NpzWriter;
 
 use crate::support::*;
 
@@ -79,6 +82,20 @@ impl Model {
             Self::Imputer(model) => verbs!(model: "imputed" = impute),
         })
     }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        with_model!(self, model => model.to_bytes())
+    }
+
+    /// Writes the rows `x` and the results for them to an `.npz` file.
+    pub fn record<T: Float>(&self, path: &Path, x: &Array2<T>) {
+        let mut file = NpzWriter::new(File::create(path).unwrap());
+        file.add_array("x", &x.mapv(|cell| cell.to_f64().unwrap())).unwrap();
+        for (name, values) in self.outputs(x).unwrap() {
+            file.add_array(name, &values).unwrap();
+        }
+        file.finish().unwrap();
+    }
 }
 
 /// A model, and new rows that it accepts.
@@ -108,13 +125,82 @@ fn with_gaps(mut x: Array2<f64>) -> Array2<f64> {
     x
 }
 
+/// Names that must stay text, and every kind of column.
+fn mixed_columns() -> Columns {
+    Columns::new([
+        Column::category("\"kind\"\n<é>\\", ["b", "a", "\0", "never seen"]).missing_code(-1.0),
+        Column::number("income").missing_code(-200.0).missing_code(-99.9),
+        Column::integer("rooms"),
+        Column::number("long tail"),
+        Column::category("shop", (0..1000).map(|shop| format!("shop {shop}"))),
+        Column::number("undeclared code"),
+    ])
+}
+
+/// Rows of those columns. `new` ones have levels that are unseen or unlisted.
+fn mixed(rows: usize, new: bool) -> Array2<f64> {
+    let mut x = surface(rows, 6, 1 + u64::from(new));
+    for (i, mut row) in x.rows_mut().into_iter().enumerate() {
+        row[0] = match i % 11 {
+            1 => -1.0,
+            2 | 3 if new => (i % 11 + 1) as f64,
+            _ => (row[0] + 1.5).floor().clamp(0.0, 2.0),
+        };
+        row[1] = [-200.0, -99.9].get(i % 9).copied().unwrap_or(30.0 + 9.0 * row[1]);
+        row[2] = (4.0 + 3.0 * row[2]).round();
+        row[3] *= if i % 23 == 4 { 1e3 } else { 1.0 };
+        row[4] = if new && i == 5 { 1000 } else { i * i * i % 997 * (i % 3).min(1) } as f64;
+        row[5] = if i % 16 == 6 { -9999.0 } else { row[5] };
+    }
+    with_gaps(x)
+}
+
+fn fit_mixed() -> Result<Vec<Specimen>> {
+    let (columns, x) = (mixed_columns(), mixed(300, false));
+    let hidden = surface(300, 6, 1);
+    let (three, targets) = (labels(&hidden, 3), &hidden.slice(s![.., ..2]) * 1e3 + 5e3);
+    let classify = |stack| {
+        let tuner = FineTuner::new(stack).training(epochs(4)).class_names(["x", "\"y\"", "ζ"]);
+        tuner.classify(&x, &three).map(Model::Classifier)
+    };
+    let regress = |stack| {
+        let tuner = FineTuner::new(stack).training(epochs(4)).target_names(["price", "<b>"]);
+        tuner.regress(&x, &targets).map(Model::Regressor)
+    };
+    let stack = Pretrainer::new(&[6, 5]).columns(&columns).training(epochs(8)).fit(&x)?;
+    let auto = Pretrainer::auto().columns(&columns).training(epochs(2)).fit(&x)?;
+    let autoencoder = Autoencoder::new(6, 4).columns(&columns).training(epochs(40)).fit(&x)?;
+    let detector = OutlierDetector::new().hidden(8).columns(&columns).training(epochs(8));
+    let imputer = Imputer::new().hidden(8).columns(&columns).training(epochs(40));
+    let mut moved = x.clone();
+    moved.column_mut(2).mapv_inplace(|rooms| rooms + 40.0);
+    let resumed = Pretrainer::resume(&stack).training(epochs(2)).fit(&moved)?;
+    let all = [
+        ("classifier-mixed", classify(&stack)?),
+        ("classifier-auto", classify(&auto)?),
+        ("regressor-mixed", regress(&stack)?),
+        ("regressor-auto", regress(&auto)?),
+        ("stack-mixed", Model::Stack(stack.clone())),
+        ("stack-auto", Model::Stack(auto.clone())),
+        ("stack-resumed", Model::Stack(resumed)),
+        ("autoencoder-mixed", Model::Autoencoder(autoencoder)),
+        ("outlier-mixed", Model::Outlier(detector.fit(&x)?)),
+        ("imputer-mixed", Model::Imputer(imputer.fit(&x)?)),
+    ];
+    Ok(all.map(|(name, model)| Specimen { name, model, x: mixed(48, true) }).into())
+}
+
+pub fn specimen(name: &str) -> &'static Specimen {
+    specimens().iter().find(|specimen| specimen.name == name).unwrap()
+}
+
 fn fit_all() -> Result<Vec<Specimen>> {
     // Each pair is the training rows, then the new ones.
     let plain = (surface(200, 6, 1), surface(24, 6, 2));
     let odd = (awkward(200, 1), awkward(24, 2));
     let gappy = (with_gaps(odd.0.clone()), with_gaps(odd.1.clone()));
     let bounded = (plain.0.mapv(f64::tanh), plain.1.mapv(f64::tanh));
-    let mut all = Vec::new();
+    let mut all = fit_mixed()?;
     let mut add = |name, rows: &(_, Array2<f64>), model| {
         all.push(Specimen { name, model, x: rows.1.clone() })
     };
@@ -144,6 +230,10 @@ fn fit_all() -> Result<Vec<Specimen>> {
     add("classifier-binary", &plain, Model::Classifier(binary));
     let targets = &plain.0.slice(s![.., ..2]) * 1e3 + 5e3;
     add("regressor", &odd, Model::Regressor(tuner().regress(&odd.0, &targets)?));
+
+    let auto = Pretrainer::auto().allow_missing(true).training(epochs(2)).fit(&gappy.0)?;
+    let ensemble = FineTuner::new(&auto).training(epochs(4)).unlabelled(&gappy.0);
+    add("classifier-ensemble", &gappy, Model::Classifier(ensemble.classify(&gappy.0, &two)?));
 
     let detector = || OutlierDetector::new().hidden(8).training(quick());
     let rated = detector().false_alarm_rate(0.1).allow_missing(true).fit(&gappy.0)?;

@@ -60,6 +60,13 @@ impl Writer {
         self.array(name, &ndarray::aview1(values));
     }
 
+    /// Writes no tensor if there are no `values`.
+    pub fn list_if_any(&mut self, name: &str, values: &[f64]) {
+        if !values.is_empty() {
+            self.list(name, values);
+        }
+    }
+
     pub fn finish(mut self, description: String) -> Vec<u8> {
         let (shape, bytes) = (vec![CHECKSUM_BYTES], vec![0; CHECKSUM_BYTES]);
         self.0.push(Tensor { name: CHECKSUM.into(), dtype: Dtype::U8, shape, bytes });
@@ -125,6 +132,11 @@ impl<'a> Reader<'a> {
         let found = values.len();
         require(found == count, format_args!("{name} has {found} values, not {count}"))?;
         Ok(values)
+    }
+
+    /// Like [`Self::list_of`], but no tensor is expected for a `count` of 0.
+    pub fn list_if_any(&mut self, count: usize, name: &str) -> Result<Vec<f64>, FileFault> {
+        if count == 0 { Ok(Vec::new()) } else { self.list_of(count, name) }
     }
 
     /// Refuses tensors that the model has no use for, such as a layer that is not listed.

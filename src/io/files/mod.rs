@@ -1,13 +1,18 @@
 //! Saving and loading models. `docs/files.md` describes the format.
 //!
-//! `container` is the checksummed safetensors file, `parts` stores what models have in common, and
-//! `networks` and `pca` say what each type of model is made of.
+//! `container` is the checksummed safetensors file, `networks` and `pca` say what each type of model
+//! is made of, and the other modules store what models have in common. The names in their settings
+//! are the format's, and must not follow a renaming in the rest of the crate.
 
+mod columns;
 mod container;
+mod encoding;
+mod history;
 mod networks;
 mod parts;
 #[cfg(feature = "pca")]
 mod pca;
+mod scaler;
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -23,7 +28,7 @@ use super::disk;
 use crate::{Error, Result};
 
 /// The version that is written, and the newest that can be read.
-const FORMAT: u64 = 1;
+const FORMAT: u64 = 2;
 
 /// A type of model that has a file format.
 trait Stored: Sized {

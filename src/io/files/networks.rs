@@ -4,9 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Stored;
 use super::container::{Reader, Writer};
-use super::parts::{
-    NetworkSettings, ScalerSettings, read_bounds, require_linear_output, require_reconstruction,
-};
+use super::parts::{NetworkSettings, read_bounds, require_reconstruction};
+use super::scaler::ScalerSettings;
 use crate::backend::Compiled;
 use crate::error::file_fault::{FileFault, require};
 use crate::{AutoencoderModel, Classifier, ImputerModel, OutlierModel, Regressor, Stack};
@@ -18,17 +17,24 @@ pub(super) struct PlainSettings {
     network: NetworkSettings,
 }
 
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct StackSettings {
+    network: NetworkSettings,
+    #[serde(default)]
+    auto: bool,
+}
+
 impl Stored for Stack {
     const NAME: &str = "Stack";
-    type Settings = PlainSettings;
+    type Settings = StackSettings;
 
     fn write(&self, file: &mut Writer) -> Self::Settings {
-        let network = NetworkSettings::write(file, &self.network);
-        PlainSettings { network }
+        StackSettings { network: NetworkSettings::write(file, &self.network), auto: self.is_auto }
     }
 
     fn read(settings: Self::Settings, file: &mut Reader<'_>) -> Result<Self, FileFault> {
-        settings.network.read(file).map(Self::new)
+        Ok(Self { is_auto: settings.auto, ..Self::new(settings.network.read(file)?) })
     }
 }
 
@@ -57,8 +63,9 @@ impl Stored for AutoencoderModel {
     fn read(settings: Self::Settings, file: &mut Reader<'_>) -> Result<Self, FileFault> {
         let AutoencoderSettings { network, output, code_depth, tied } = settings;
         let network = network.read(file)?;
-        require_reconstruction(&network)?;
-        let output = output.read(file, "output", network.outputs())?;
+        let output = output.read(file, "output")?;
+        require_reconstruction(&network, &network.scaler)?;
+        require_reconstruction(&network, &output)?;
         let layers = &network.layers;
         require(
             (1..layers.len()).contains(&code_depth),
@@ -77,6 +84,8 @@ impl Stored for AutoencoderModel {
 pub(super) struct ClassifierSettings {
     network: NetworkSettings,
     classes: Vec<usize>,
+    #[serde(default)]
+    class_names: Vec<String>,
 }
 
 impl Stored for Classifier {
@@ -85,18 +94,26 @@ impl Stored for Classifier {
 
     fn write(&self, file: &mut Writer) -> Self::Settings {
         let network = NetworkSettings::write(file, &self.network);
-        ClassifierSettings { network, classes: self.classes.clone() }
+        ClassifierSettings {
+            network,
+            classes: self.classes.clone(),
+            class_names: self.names.clone(),
+        }
     }
 
     fn read(settings: Self::Settings, file: &mut Reader<'_>) -> Result<Self, FileFault> {
-        let (network, classes) = (settings.network.read(file)?, settings.classes);
-        require_linear_output(&network)?;
+        let ClassifierSettings { network, classes, class_names: names } = settings;
+        let network = network.read_predictor(file)?;
         require(
             classes.len() == network.outputs().max(2),
             format_args!("{} outputs cannot give {} classes", network.outputs(), classes.len()),
         )?;
         require(classes.is_sorted_by(|a, b| a < b), "the classes are not in rising order")?;
-        Ok(Self { network: Compiled::new(network), classes, names: Vec::new() })
+        require(
+            [0, classes.len()].contains(&names.len()),
+            format_args!("{} classes have {} names", classes.len(), names.len()),
+        )?;
+        Ok(Self { network: Compiled::new(network), classes, names })
     }
 }
 
@@ -119,9 +136,12 @@ impl Stored for Regressor {
     }
 
     fn read(settings: Self::Settings, file: &mut Reader<'_>) -> Result<Self, FileFault> {
-        let network = settings.network.read(file)?;
-        require_linear_output(&network)?;
-        let output = settings.output.read(file, "output", network.outputs())?;
+        let network = settings.network.read_predictor(file)?;
+        let output = settings.output.read(file, "output")?;
+        require(
+            output.encoding.is_none() && output.len() == network.outputs(),
+            format_args!("the targets are not {} plain numbers", network.outputs()),
+        )?;
         Ok(Self { network: Compiled::new(network), output })
     }
 }
@@ -141,7 +161,7 @@ impl Stored for OutlierModel {
 
     fn read(settings: Self::Settings, file: &mut Reader<'_>) -> Result<Self, FileFault> {
         let network = settings.network.read(file)?;
-        require_reconstruction(&network)?;
+        require_reconstruction(&network, &network.scaler)?;
         let calibration = file.list("calibration")?;
         require(
             calibration.first().is_some_and(|&least| least >= 0.0) && calibration.is_sorted(),
@@ -176,9 +196,13 @@ impl Stored for ImputerModel {
 
     fn read(settings: Self::Settings, file: &mut Reader<'_>) -> Result<Self, FileFault> {
         let network = settings.network.read(file)?;
-        require_reconstruction(&network)?;
+        require_reconstruction(&network, &network.scaler)?;
         require(network.scaler.allow_missing, "an imputer must allow missing cells")?;
-        let (low, high) = read_bounds(file, "range", network.outputs())?;
+        require(
+            network.scaler.width() == network.outputs(),
+            "an imputer must rebuild every input",
+        )?;
+        let (low, high) = read_bounds(file, "range", network.scaler.len())?;
         Ok(Self::new(network, low, high))
     }
 }

@@ -1,20 +1,24 @@
-//! How layers, scalers and histories are stored. The names here are the format's, and must not
-//! follow a renaming in the rest of the crate.
+//! How networks and their layers are stored, and the checks that several models share.
 
-use ndarray::{Array1, Array2};
+use ndarray::{Array1, Array2, aview1};
 use serde::{Deserialize, Serialize};
 
 use super::container::{Reader, Writer};
-use crate::data::{Findings, Scaler};
+use super::history::HistorySettings;
+use super::scaler::ScalerSettings;
+use crate::data::Scaler;
 use crate::error::file_fault::{FileFault, require};
-use crate::model::{Network, check_chain};
-use crate::{Activation, History, Layer, Scaling, Stage, Stop};
+use crate::model::{Member, Network, check_chain};
+use crate::{Activation, Layer};
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct NetworkSettings {
     input: ScalerSettings,
     activations: Vec<LayerSettings>,
+    /// The depth of each member of an ensemble.
+    #[serde(default)]
+    members: Vec<usize>,
     history: Vec<HistorySettings>,
 }
 
@@ -22,30 +26,81 @@ impl NetworkSettings {
     pub fn write(file: &mut Writer, network: &Network) -> Self {
         let (layers, history) =
             (network.layers.iter().enumerate(), network.history.iter().enumerate());
+        let (members, weights): (Vec<usize>, Vec<f32>) =
+            network.members.iter().map(|member| (member.depth, member.weight)).unzip();
+        if !members.is_empty() {
+            file.array("member_weights", &aview1(&weights));
+        }
         Self {
             input: ScalerSettings::write(file, "input", &network.scaler),
             activations: layers.map(|(i, layer)| LayerSettings::write(file, i, layer)).collect(),
+            members,
             history: history.map(|(i, stage)| HistorySettings::write(file, i, stage)).collect(),
         }
     }
 
+    /// One chain of layers.
     pub fn read(self, file: &mut Reader<'_>) -> Result<Network, FileFault> {
+        require(self.members.is_empty(), "only a classifier or a regressor can be an ensemble")?;
+        self.read_chains(file)
+    }
+
+    /// One chain of layers or an ensemble of them, with linear outputs.
+    pub fn read_predictor(self, file: &mut Reader<'_>) -> Result<Network, FileFault> {
+        let network = self.read_chains(file)?;
+        let mut last_layers = network.chains().into_iter().filter_map(|(chain, _)| chain.last());
+        let is_linear = last_layers.all(|layer| layer.activation == Activation::Linear);
+        require(is_linear, "the last layer is not linear").map(|()| network)
+    }
+
+    fn read_chains(self, file: &mut Reader<'_>) -> Result<Network, FileFault> {
         let layers = self.activations.into_iter().enumerate().map(|(i, layer)| layer.read(file, i));
         let layers: Vec<Layer> = layers.collect::<Result<_, _>>()?;
-        check_chain(&layers).map_err(FileFault::invalid)?;
-        let scaler = self.input.read(file, "input", layers[0].inputs())?;
+        let members = read_members(file, &self.members, layers.len())?;
+        let scaler = self.input.read(file, "input")?;
         let history = self.history.into_iter().enumerate().map(|(i, stage)| stage.read(file, i));
-        Ok(Network::new(scaler, layers, history.collect::<Result<_, _>>()?))
+        let network =
+            Network { scaler, layers, members, history: history.collect::<Result<_, _>>()? };
+        for (chain, _) in network.chains() {
+            check_chain(chain).map_err(FileFault::invalid)?;
+            let (inputs, width) = (chain[0].inputs(), network.scaler.width());
+            require(
+                inputs == width,
+                format_args!("a first layer takes {inputs} inputs, not {width}"),
+            )?;
+            require(
+                chain[chain.len() - 1].outputs() == network.outputs(),
+                "the members differ in their number of outputs",
+            )?;
+        }
+        Ok(network)
     }
 }
 
-pub(super) fn require_linear_output(network: &Network) -> Result<(), FileFault> {
-    require(network.last_layer().activation == Activation::Linear, "the last layer is not linear")
+fn read_members(
+    file: &mut Reader<'_>,
+    depths: &[usize],
+    layers: usize,
+) -> Result<Vec<Member>, FileFault> {
+    if depths.is_empty() {
+        return Ok(Vec::new());
+    }
+    require(
+        depths.iter().try_fold(layers, |left, &depth| left.checked_sub(depth)) == Some(0),
+        format_args!("the members do not divide {layers} layers"),
+    )?;
+    let weights: Array1<f32> = file.array("member_weights")?;
+    require(weights.len() == depths.len(), "member_weights is not one value for each member")?;
+    Ok(depths.iter().zip(weights).map(|(&depth, weight)| Member { depth, weight }).collect())
 }
 
-pub(super) fn require_reconstruction(network: &Network) -> Result<(), FileFault> {
-    let (inputs, outputs) = (network.scaler.len(), network.outputs());
-    require(inputs == outputs, format_args!("{outputs} outputs cannot rebuild {inputs} columns"))
+/// Refuses a network whose outputs are not a row in the form that `scaler` gives it.
+pub(super) fn require_reconstruction(network: &Network, scaler: &Scaler) -> Result<(), FileFault> {
+    let (columns, outputs) = (network.scaler.len(), network.outputs());
+    require(
+        scaler.len() == columns && scaler.rebuilt() == outputs,
+        format_args!("{outputs} outputs cannot rebuild {columns} columns"),
+    )
 }
 
 #[derive(Serialize, Deserialize)]
@@ -64,53 +119,6 @@ impl LayerSettings {
         let bias: Array1<f32> = file.array(&format!("layers.{index}.bias"))?;
         Layer::new(&weights.t(), &bias, self.0)
             .map_err(|error| FileFault::invalid(format_args!("layers.{index}: {error}")))
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct ScalerSettings {
-    #[serde(with = "ScalingName")]
-    rule: Scaling,
-    allow_missing: bool,
-    constant: Vec<usize>,
-    clipped: Vec<usize>,
-    missing: Vec<usize>,
-}
-
-impl ScalerSettings {
-    pub fn write(file: &mut Writer, name: &str, scaler: &Scaler) -> Self {
-        let affine = scaler.affine();
-        file.list(&format!("{name}.low"), &affine.low);
-        file.list(&format!("{name}.high"), &affine.high);
-        file.list(&format!("{name}.centre"), &affine.centre);
-        file.list(&format!("{name}.spread"), &affine.spread);
-        let Findings { constant, clipped, missing, .. } = scaler.findings.clone();
-        Self { rule: scaler.rule, allow_missing: scaler.allow_missing, constant, clipped, missing }
-    }
-
-    pub fn read(
-        self,
-        file: &mut Reader<'_>,
-        name: &str,
-        columns: usize,
-    ) -> Result<Scaler, FileFault> {
-        let (low, high) = read_bounds(file, name, columns)?;
-        let centre = file.list_of(columns, &format!("{name}.centre"))?;
-        let spread = file.list_of(columns, &format!("{name}.spread"))?;
-        let is_usable = |&spread: &f64| spread == 0.0 || spread > 0.0 && spread.recip().is_finite();
-        require(
-            spread.iter().all(is_usable),
-            format_args!("{name}.spread is negative or too small to divide by"),
-        )?;
-        let Self { rule, allow_missing, constant, clipped, missing } = self;
-        for listed in [&constant, &clipped, &missing] {
-            require_columns(listed, columns)?;
-        }
-        let mut scaler = Scaler::new(low, high, centre, spread);
-        (scaler.rule, scaler.allow_missing) = (rule, allow_missing);
-        scaler.findings = Findings { constant, clipped, missing, ..Findings::default() };
-        Ok(scaler)
     }
 }
 
@@ -133,75 +141,10 @@ pub(super) fn require_columns(listed: &[usize], columns: usize) -> Result<(), Fi
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct HistorySettings {
-    #[serde(with = "StageName")]
-    stage: Stage,
-    kept_epoch: usize,
-    #[serde(with = "StopName")]
-    stop: Stop,
-}
-
-impl HistorySettings {
-    fn write(file: &mut Writer, index: usize, history: &History) -> Self {
-        file.list(&format!("history.{index}.errors"), &history.errors);
-        file.list(&format!("history.{index}.validation_errors"), &history.validation_errors);
-        file.list(&format!("history.{index}.baseline"), &[history.baseline]);
-        Self { stage: history.stage, kept_epoch: history.kept_epoch, stop: history.stop }
-    }
-
-    fn read(self, file: &mut Reader<'_>, index: usize) -> Result<History, FileFault> {
-        let Self { stage, kept_epoch, stop } = self;
-        let errors = file.list(&format!("history.{index}.errors"))?;
-        let validation_errors = file.list(&format!("history.{index}.validation_errors"))?;
-        let baseline = file.list_of(1, &format!("history.{index}.baseline"))?[0];
-        require(
-            kept_epoch <= errors.len() && [0, errors.len()].contains(&validation_errors.len()),
-            format_args!("history.{index} disagrees with itself on the number of epochs"),
-        )?;
-        Ok(History {
-            stage,
-            errors,
-            validation_errors,
-            baseline,
-            kept_epoch,
-            stop,
-            held_out: None,
-            used_pool: None,
-        })
-    }
-}
-
-#[derive(Serialize, Deserialize)]
 #[serde(remote = "Activation", rename_all = "snake_case")]
 enum ActivationName {
     Tanh,
     Linear,
     Logistic,
     Relu,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Scaling", rename_all = "snake_case")]
-enum ScalingName {
-    Robust,
-    Standard,
-    None,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Stage", rename_all = "snake_case")]
-enum StageName {
-    Layer(usize),
-    Whole,
-    Trial(usize),
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Stop", rename_all = "snake_case")]
-enum StopName {
-    Completed,
-    Plateau,
-    EarlyStopping,
-    Callback,
 }

@@ -1,9 +1,11 @@
 //! A graph under construction.
 
+use std::ops::Range;
+
 use ndarray::{ArrayRef, Dimension, aview1};
 use prost::Message;
 
-use super::proto::{self, Attribute, Node, Tensor, ValueInfo};
+use super::proto::{self, Attribute, Node, Property, Tensor, ValueInfo};
 use crate::Result;
 use crate::error::check_option;
 use crate::kernels::Number;
@@ -48,6 +50,7 @@ pub(super) struct Value {
 
 pub(super) struct Graph {
     proto: proto::Graph,
+    properties: Vec<Property>,
     /// The name of each [`Value`].
     names: Vec<String>,
     /// The type of the caller's rows and results.
@@ -57,7 +60,7 @@ pub(super) struct Graph {
 impl Graph {
     pub fn new(name: &str, cells: Type) -> Self {
         let proto = proto::Graph { name: name.into(), ..Default::default() };
-        Self { proto, names: Vec::new(), cells }
+        Self { proto, properties: Vec::new(), names: Vec::new(), cells }
     }
 
     /// Declares the input, and returns it in the `precision` to compute in.
@@ -76,6 +79,10 @@ impl Graph {
         self.proto.outputs.push(ValueInfo::rows(name, cells as i32, width));
         let value = self.cast(value, cells);
         self.node(name.into(), "Identity", &[value], &[]);
+    }
+
+    pub fn property(&mut self, key: &str, value: String) {
+        self.properties.push(Property { key: key.into(), value });
     }
 
     pub fn array<T: Element, D: Dimension>(&mut self, values: &ArrayRef<T, D>) -> Value {
@@ -120,6 +127,25 @@ impl Graph {
         self.apply(operator, &[rows, values])
     }
 
+    /// These `columns` of `rows`, in any order and any number of times.
+    pub fn select(&mut self, rows: Value, columns: &[usize]) -> Value {
+        let columns = self.list(&Vec::from_iter(columns.iter().map(|&column| column as i64)));
+        self.apply_with("Gather", &[rows, columns], &[("axis", 1)])
+    }
+
+    pub fn slice(&mut self, rows: Value, columns: Range<usize>) -> Value {
+        let [start, end, axis] = [columns.start, columns.end, 1].map(|at| self.list(&[at as i64]));
+        self.apply("Slice", &[rows, start, end, axis])
+    }
+
+    /// The columns of all `parts`, side by side.
+    pub fn join(&mut self, parts: &[Value]) -> Value {
+        match parts {
+            &[only] => only,
+            _ => self.apply_with("Concat", parts, &[("axis", 1)]),
+        }
+    }
+
     /// Adds no node if the type is right already: tract cannot run a cast from `int64` to itself.
     pub fn cast(&mut self, value: Value, to: Type) -> Value {
         if value.cells == to {
@@ -135,6 +161,7 @@ impl Graph {
             producer_version: env!("CARGO_PKG_VERSION").into(),
             graph: self.proto,
             opset_import: proto::OperatorSet { version: OPSET },
+            metadata_props: self.properties,
         };
         let size = model.encoded_len();
         check_option(size < 1 << 31, "the ONNX graph's size in bytes", size as f64, "under 2 GiB")?;
@@ -155,7 +182,7 @@ impl Graph {
             attributes: attributes.iter().map(|&(name, i)| Attribute::integer(name, i)).collect(),
         });
         let cells = match operator {
-            "Equal" | "Greater" => Type::Bool,
+            "Equal" | "Greater" | "Less" => Type::Bool,
             "ArgMax" => Type::Int64,
             "Where" => inputs[1].cells,
             _ => inputs[0].cells,

@@ -1,11 +1,13 @@
 //! Exporting models to ONNX. `docs/files.md` lists each graph's outputs.
 //!
-//! `proto` is the wire format, `graph` adds nodes, `steps` are the pieces that models share, and
-//! `models` puts them together. As in this crate, layers are `f32`; all else has the caller's
-//! type, unless `f32` cannot hold it.
+//! `proto` is the wire format, `graph` adds nodes, `steps`, `encoding` and `names` are the pieces
+//! that models share, and `models` puts them together. As in this crate, layers are `f32`; all else
+//! has the caller's type, unless `f32` cannot hold it.
 
+mod encoding;
 mod graph;
 mod models;
+mod names;
 mod proto;
 mod steps;
 

@@ -5,7 +5,8 @@ use super::graph::{Graph, Type};
 use crate::error::check_option;
 use crate::kernels::restore::Units;
 use crate::{
-    AutoencoderModel, Classifier, ImputerModel, Layer, OutlierModel, Regressor, Result, Stack,
+    AutoencoderModel, Classifier, Column, ImputerModel, Layer, OutlierModel, Regressor, Result,
+    Stack,
 };
 
 fn last_width(layers: &[Layer]) -> Option<usize> {
@@ -43,7 +44,8 @@ impl Exported for Classifier {
         let classes: Vec<i64> = self.classes.iter().map(|&label| label as i64).collect();
 
         let rows = graph.scaled_input(self.scaler());
-        let mut scores = graph.layers(self.layers(), rows.scaled);
+        graph.describe_classes(&self.classes, self.class_names());
+        let mut scores = graph.chains(&self.network, rows.scaled);
         if last_width(self.layers()) == Some(1) {
             // A single output is the second class's score, against 0 for the first.
             scores = graph.by_column("Mul", scores, &[0.0_f32, 1.0]);
@@ -61,7 +63,8 @@ impl Exported for Classifier {
 impl Exported for Regressor {
     fn build(&self, graph: &mut Graph) -> Result<()> {
         let rows = graph.scaled_input(self.scaler());
-        let outputs = graph.layers(self.layers(), rows.scaled);
+        graph.describe_targets(self.targets());
+        let outputs = graph.chains(&self.network, rows.scaled);
         let predictions = graph.restore(&self.output, outputs);
         graph.output("predictions", predictions, last_width(self.layers()));
         Ok(())
@@ -86,26 +89,35 @@ impl Exported for ImputerModel {
     fn build(&self, graph: &mut Graph) -> Result<()> {
         let (rows, columns) = (graph.scaled_input(self.scaler()), self.inputs());
         let missing = rows.missing.expect("an imputer allows missing cells");
-        let [low, high] = self.refills.ranges.starting_at(0).map(|padded| &padded[..columns]);
+        let (encoding, width) = (self.scaler().encoding.as_ref(), self.scaler().width());
+        let [low, high] = self.refills.ranges.starting_at(0).map(|padded| &padded[..width]);
+        let holes = encoding.zip(rows.indicators).map_or(missing, |(encoding, indicators)| {
+            let known = graph.for_rebuilt(encoding, indicators.known);
+            graph.by_column("Less", known, &[1.0])
+        });
 
         let layers = graph.dense(self.layers());
         let mut outputs = graph.forward(&layers, rows.scaled);
         for _ in 0..self.refills.count {
-            let guesses = graph.clamp(outputs, low, high);
-            let refilled = graph.apply("Where", &[missing, guesses, rows.scaled]);
+            let guesses = encoding.map_or(outputs, |encoding| graph.expect(encoding, outputs));
+            let guesses = graph.clamp(guesses, low, high);
+            let refilled = graph.apply("Where", &[holes, guesses, rows.scaled]);
             outputs = graph.forward(&layers, refilled);
         }
         let guesses = graph.restore(self.scaler(), outputs);
 
-        // A row with no value at all gets each column's typical one.
+        // A row with no value at all gets each number's typical one.
         let gaps = graph.cast(missing, Type::Float);
         let axes = graph.list(&[1_i64]);
         let gaps = graph.apply("ReduceSum", &[gaps, axes]);
-        let is_empty = graph.by_column("Greater", gaps, &[columns as f64 - 1.0]);
+        let most = |column: &Column| columns as f64 - f64::from(!column.is_category());
+        let most = Vec::from_iter(self.columns().iter().map(most));
+        let is_empty = graph.by_column("Greater", gaps, &most);
         let typical = graph.reals(&ndarray::aview1(self.scaler().centre()), guesses);
         let guesses = graph.apply("Where", &[is_empty, typical, guesses]);
 
         let guesses = graph.clamp(guesses, &self.low, &self.high);
+        let guesses = graph.round_integers(self.columns(), guesses);
         let imputed = graph.apply("Where", &[missing, guesses, rows.x]);
         graph.output("imputed", imputed, Some(columns));
         Ok(())

@@ -14,6 +14,16 @@ pub(super) struct Model {
     pub graph: Graph,
     #[prost(message, required, tag = "8")]
     pub opset_import: OperatorSet,
+    #[prost(message, repeated, tag = "14")]
+    pub metadata_props: Vec<Property>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Property {
+    #[prost(string, tag = "1")]
+    pub key: String,
+    #[prost(string, tag = "2")]
+    pub value: String,
 }
 
 #[derive(Clone, PartialEq, Message)]

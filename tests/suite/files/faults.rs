@@ -2,18 +2,18 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use layerwise::{Error, FileFault, Stack};
+use layerwise::{Classifier, Error, FileFault, Stack};
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 use serde_json::{Value, json};
 
-use super::{FIXTURES, fixture, recorded_rows};
+use super::{FIXTURES, NEWEST, fixture, fixture_path, recorded_rows};
 use crate::memory::peak;
-use crate::zoo::{Model, with_model};
+use crate::zoo::{Model, specimen, with_model};
 
-/// A fixture taken apart, which can be put together again with a correct checksum.
+/// A fixture or a specimen taken apart, which can be put together again with a correct checksum.
 #[derive(Clone)]
 struct Parts {
     description: Value,
@@ -22,7 +22,8 @@ struct Parts {
 
 impl Parts {
     fn of(name: &str) -> Self {
-        let bytes = fixture(name);
+        let bytes =
+            if FIXTURES.contains(&name) { fixture(name) } else { specimen(name).model.to_bytes() };
         let header = SafeTensors::read_metadata(&bytes).unwrap().1;
         let description = header.metadata().as_ref().unwrap()["layerwise"].parse().unwrap();
         let tensors = SafeTensors::deserialize(&bytes).unwrap().tensors().into_iter();
@@ -101,8 +102,8 @@ fn every_cut_and_every_altered_byte_is_refused_in_bounded_memory() {
 
 #[test]
 fn other_types_versions_and_programs_are_told_apart() {
-    let newer = Parts::of("pca").with_setting("/format", json!(2)).with_setting("/model", json!(0));
-    assert_eq!(fault("pca", &newer.seal()), FileFault::NewerFormat { found: 2, supported: 1 });
+    let newer = Parts::of("pca").with_setting("/format", json!(3)).with_setting("/model", json!(0));
+    assert_eq!(fault("pca", &newer.seal()), FileFault::NewerFormat { found: 3, supported: 2 });
     let wrong = FileFault::WrongModel { expected: "Stack", found: "PcaModel".into() };
     assert_eq!(fault("stack", &fixture("pca")), wrong);
     let tensor = TensorView::new(Dtype::U8, vec![1], &[0]).unwrap();
@@ -112,7 +113,7 @@ fn other_types_versions_and_programs_are_told_apart() {
 
 #[test]
 fn every_tensor_must_be_present_finite_and_of_the_right_shape() {
-    for name in FIXTURES {
+    for name in FIXTURES.into_iter().chain(NEWEST) {
         let parts = Parts::of(name);
         assert!(Model::from_bytes(name, &parts.seal()).is_ok());
         for (tensor, shape) in parts.shapes() {
@@ -144,6 +145,10 @@ fn values_that_make_no_model_are_refused() {
         ("outlier", "false_alarm_rate", 1.0, "between 0 and 1"),
         ("outlier", "threshold", 0.0, "threshold"),
         ("imputer", "range.high", -1e300, "range.low is above"),
+        ("stack-mixed", "input.knees", -1.0, "input.knees"),
+        ("stack-mixed", "input.seen.low", 1e300, "input.seen.low is above"),
+        ("stack-mixed", "input.columns.0.shares", 2.0, "shares is out of range"),
+        ("stack-mixed", "input.centre", 0.5, "is scaled"),
         ("pca", "scale", 0.0, "scale is out of range"),
         ("pca", "code_scale", 0.0, "code_scale is out of range"),
         ("pca", "components", 5.0, "length 1"),
@@ -169,12 +174,63 @@ fn settings_that_make_no_model_are_refused() {
         ("classifier", "/classes", json!([1, 5, 5]), "rising order"),
         ("regressor", "/network/activations/2", json!("tanh"), "not linear"),
         ("imputer", "/network/input/allow_missing", json!(false), "missing cells"),
+        ("stack-mixed", "/network/input/columns", json!([]), "2 of 0 categories"),
+        ("stack-mixed", "/network/input/encoding", json!(null), "0 of 2 categories"),
+        ("stack-mixed", "/network/input/columns/1/name", json!("rooms"), "more than once"),
+        ("stack-mixed", "/network/input/columns/0/levels/1", json!("b"), "more than once"),
+        ("stack-mixed", "/network/input/columns/0/levels", json!(["a"]), "each of 1 levels"),
+        ("stack-mixed", "/network/input/columns/0/kind", json!("number"), "not a category"),
+        ("stack-mixed", "/network/input/columns/1/missing_codes", json!(u64::MAX), "2 values"),
+        (
+            "stack-mixed",
+            "/network/input/encoding/categories/0/slots/0",
+            json!(4),
+            "without a share",
+        ),
+        (
+            "stack-mixed",
+            "/network/input/encoding/categories/0/counts",
+            json!([0, 0, 0, 0]),
+            "no rows",
+        ),
+        (
+            "stack-mixed",
+            "/network/input/encoding/categories/0/counts/0",
+            json!(u64::MAX),
+            "too many",
+        ),
+        ("stack-mixed", "/network/input/encoding/gap_flags", json!([1]), "a first layer takes"),
+        ("stack-mixed", "/network/input/long_tailed", json!([6]), "column 6"),
+        ("stack-mixed", "/network/input/refitted", json!([6]), "column 6"),
+        ("stack-mixed", "/network/input/suspected_codes/0", json!(6), "column 6"),
+        ("stack-mixed", "/network/history/0/stage", json!({"trial": 1}), "trial"),
+        ("stack-auto", "/network/input/encoding/ramps/0", json!(0), "a category has ramps"),
+        ("stack-auto", "/network/input/encoding/ramps/0", json!(6), "column 6"),
+        ("stack-auto", "/network/input/encoding/gap_flags/0", json!(6), "column 6"),
+        ("stack-auto", "/network/members", json!([1, 1]), "ensemble"),
+        ("classifier-mixed", "/class_names", json!(["one"]), "1 names"),
+        ("classifier-ensemble", "/network/members/0", json!(u64::MAX), "do not divide"),
+        ("classifier-ensemble", "/network/members", json!([]), "layer inputs"),
         ("pca", "/rows", json!(1), "2 components"),
     ];
     for (name, setting, value, complaint) in cases {
         let parts = Parts::of(name).with_setting(&format!("/settings{setting}"), value);
         assert_invalid(name, parts, complaint);
     }
+}
+
+#[test]
+fn what_was_held_out_and_the_use_of_the_pool_are_kept() {
+    let mut parts = Parts::of("classifier-mixed")
+        .with_setting("/settings/network/history/0/held_out_rows", json!(7))
+        .with_setting("/settings/network/history/0/used_pool", json!(false));
+    let values = [0.25, 0.5, 0.125].map(f64::to_le_bytes).concat();
+    parts.tensors.insert("history.0.held_out".into(), (Dtype::F64, vec![3], values));
+    let model = Classifier::from_bytes(&parts.seal()).unwrap();
+    let (found, used_pool) = (model.history()[0].held_out.unwrap(), model.history()[0].used_pool);
+    assert_eq!((found.rows, found.error, found.baseline, found.noise), (7, 0.25, 0.5, 0.125));
+    assert_eq!(used_pool, Some(false));
+    assert_eq!(Classifier::from_bytes(&model.to_bytes()).unwrap(), model);
 }
 
 #[test]
@@ -187,8 +243,9 @@ fn a_huge_empty_shape_allocates_nothing() {
 
 #[test]
 fn extreme_values_that_load_give_no_nan() {
-    for name in FIXTURES {
-        let (parts, x) = (Parts::of(name), recorded_rows(name));
+    let old = FIXTURES.map(|name| (name, recorded_rows(&fixture_path(name, "npz"))));
+    for (name, x) in old.into_iter().chain(NEWEST.map(|name| (name, specimen(name).x.clone()))) {
+        let parts = Parts::of(name);
         for (tensor, _) in parts.shapes().filter(|(_, shape)| !shape.contains(&0)) {
             for value in [0.0, 1e-300, 1e-40, 3e38, -3e38, f64::MAX, f64::MIN] {
                 let bytes = parts.clone().with_value(tensor, 0, value).seal();
