@@ -8,9 +8,11 @@ use std::path::PathBuf;
 use std::{env, fs};
 
 use common::Outcome;
-use layerwise::ndarray::{Array2, s};
+use layerwise::ndarray::{Array2, Axis, s};
+use layerwise::plot::Colours;
 use layerwise::{
-    Activation, Autoencoder, DeepAutoencoder, Denoising, Noise, Pca, Scaling, Training, plot,
+    Activation, Autoencoder, Column, Columns, DeepAutoencoder, Denoising, Noise, Pca, Scaling,
+    Training, plot,
 };
 
 const SHAPE: (usize, usize) = (16, 16);
@@ -39,6 +41,15 @@ fn main() -> Outcome {
     save("curves.svg", plot::learning_curves(deep.history(), "Pre-training, then fine-tuning")?)?;
     let (codes, title) = (deep.encode(&train.x)?, "Digits in two numbers, learned without labels");
     save("codes.svg", plot::scatter(&codes, &train.labels, title)?)?;
+    let names = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"];
+    save("named.svg", plot::scatter(&codes, Colours::named(&train.labels, names), title)?)?;
+    let errors = Colours::continuous(&deep.errors(&train.x)?, "error");
+    save("errors.svg", plot::scatter(&codes, errors, "Where two numbers are too few")?)?;
+
+    let pixel = |j| Column::number(format!("row {}, column {}", j / SHAPE.1, j % SHAPE.1));
+    let (pixels, title) = (Columns::new((0..256).map(pixel)), "The pixels that are rebuilt worst");
+    let means = deep.column_errors(&test.x)?.mean_axis(Axis(0)).ok_or("there are no test rows")?;
+    save("columns.svg", plot::column_bars(&means, &pixels, title)?)?;
 
     let pca = Pca::new(30).fit(&train.x)?;
     save("scree.svg", plot::scree(&pca.explained_variance_ratio(), "Principal components")?)?;

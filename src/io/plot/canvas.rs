@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use plotters::coord::Shift;
+use plotters::coord::ranged1d::Ranged;
 use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
 
@@ -14,6 +15,9 @@ pub(super) type Chart<'a, 'b> =
 pub(super) type Drawn<T = ()> = Result<T, DrawingAreaErrorKind<std::io::Error>>;
 
 pub(super) const FONT: &str = "sans-serif";
+const TICKS: usize = 8;
+/// The most characters of a name that are drawn.
+const LONGEST_NAME: usize = 32;
 const GRID: RGBColor = RGBColor(230, 230, 230);
 /// Tableau's ten colours.
 const PALETTE: [u32; 10] = [
@@ -45,7 +49,7 @@ pub(super) fn page(size: (u32, u32), title: &str, draw: impl FnOnce(&Area<'_>) -
 pub(super) struct Axis<'a> {
     name: &'a str,
     range: Range<f64>,
-    is_count: bool,
+    ticks: usize,
 }
 
 impl<'a> Axis<'a> {
@@ -60,19 +64,34 @@ impl<'a> Axis<'a> {
     }
 
     pub fn over(name: &'a str, range: Range<f64>) -> Self {
-        Self { name, range, is_count: false }
+        Self { name, range, ticks: TICKS }
     }
 
     /// From 1 to `count`, with whole numbers only.
     pub fn counting(name: &'a str, count: usize) -> Self {
-        Self { name, range: 0.4..count as f64 + 0.6, is_count: true }
+        Self { name, range: 0.4..count as f64 + 0.6, ticks: count.min(TICKS) }
     }
 
-    fn ticks(&self) -> usize {
-        if self.is_count { (self.range.end as usize).min(8) } else { 8 }
+    /// Without a name or ticks.
+    pub fn blank(range: Range<f64>) -> Self {
+        Self { name: "", range, ticks: 0 }
     }
 
-    fn label(&self, tick: f64) -> String {
+    pub fn start(&self) -> f64 {
+        self.range.start
+    }
+
+    /// How far along it a `value` lies, from 0 to 1.
+    pub fn share(&self, value: f64) -> f64 {
+        (value - self.range.start) / (self.range.end - self.range.start)
+    }
+
+    /// Where its ticks are.
+    pub fn round_values(&self) -> Vec<f64> {
+        RangedCoordf64::from(self.range.clone()).key_points(self.ticks)
+    }
+
+    pub fn label(&self, tick: f64) -> String {
         // Rounding to a thousandth of the axis removes the noise in a tick's last digits.
         let decimals = 3 - (self.range.end - self.range.start).log10().floor() as i32;
         let steps = (tick * 10_f64.powi(decimals)).round() as i64;
@@ -98,8 +117,8 @@ pub(super) fn chart<'a, 'b>(area: &'a Area<'b>, x: Axis<'_>, y: Axis<'_>) -> Dra
         .label_style((FONT, 15))
         .x_desc(x.name)
         .y_desc(y.name)
-        .x_labels(x.ticks())
-        .y_labels(y.ticks())
+        .x_labels(x.ticks)
+        .y_labels(y.ticks)
         .x_label_formatter(&|&tick| x.label(tick))
         .y_label_formatter(&|&tick| y.label(tick))
         .draw()?;
@@ -116,4 +135,22 @@ pub(super) fn legend(area: &Area<'_>, names: impl IntoIterator<Item = String>) -
         area.draw(&Circle::new((8, top + 5), 5, colour(series).filled()))?;
         area.draw(&Text::new(name, (20, top), (FONT, 15)))
     })
+}
+
+/// A user's name for something, as it can be drawn.
+pub(super) fn shorten(name: &str) -> String {
+    match name.char_indices().nth(LONGEST_NAME) {
+        Some((end, _)) => printable(&name[..end]) + "…",
+        None => printable(name),
+    }
+}
+
+/// Room for the longest of some `names`. The viewer chooses the font, so this is an estimate.
+pub(super) fn text_width(names: &[String]) -> u32 {
+    let of_char = |c: char| match c {
+        '\u{2e80}'.. => 13,
+        _ if c.is_uppercase() => 10,
+        _ => 8,
+    };
+    names.iter().map(|name| name.chars().map(of_char).sum()).max().unwrap_or(0)
 }

@@ -1,19 +1,15 @@
-//! Plots with axes.
+//! Plots of training and of variance.
 
-use std::collections::{BTreeSet, HashSet};
-
-use ndarray::{ArrayRef1, ArrayRef2, aview1};
+use ndarray::{ArrayRef1, aview1};
 use plotters::prelude::*;
 
 use super::canvas::{Area, Axis, Chart, Drawn, FONT, LEGEND_WIDTH, chart, colour, legend, page};
 use super::check_values;
-use crate::error::{check_option, check_shape};
-use crate::{Float, History, Result};
+use crate::error::check_option;
+use crate::{History, Result};
 
 const PANEL: (u32, u32) = (380, 280);
 const PANELS_ACROSS: usize = 3;
-/// The most labels that fit in a scatter's legend.
-const LEGEND_ROWS: usize = 25;
 
 /// A panel for each stage of a model's `history` that ran: its training error by epoch, and its
 /// validation error if it has one.
@@ -56,39 +52,6 @@ fn draw_line(chart: &mut Chart<'_, '_>, series: usize, values: &[f64]) -> Drawn 
     points.dedup_by_key(|point| chart.backend_coord(point));
     let line = LineSeries::new(points, colour(series).filled().stroke_width(2));
     chart.draw_series(line.point_size(if values.len() <= 32 { 3 } else { 0 })).map(drop)
-}
-
-/// A point for each row of `codes`, `n × 2`, coloured by its entry in `labels`. The legend names
-/// the lowest 25 labels.
-///
-/// # Errors
-/// If there are no rows, not two columns, not one label for each row, or a code cannot be drawn.
-pub fn scatter<T: Float>(
-    codes: &ArrayRef2<T>,
-    labels: &ArrayRef1<usize>,
-    title: &str,
-) -> Result<String> {
-    check_shape("columns of codes", 2, codes.ncols())?;
-    check_shape("labels", codes.nrows(), labels.len())?;
-    check_values("the codes", codes)?;
-    let classes = Vec::from_iter(BTreeSet::from_iter(labels.iter().copied()));
-    let axis = |name, column| Axis::around(name, codes.column(column).mapv(T::widen));
-
-    Ok(page((620 + LEGEND_WIDTH, 580), title, |page| {
-        let (panel, margin) = page.split_horizontally(620);
-        let chart = chart(&panel, axis("code 1", 0), axis("code 2", 1))?;
-        let mut covered = HashSet::new();
-        for (code, label) in codes.rows().into_iter().zip(labels) {
-            let point = (code[0].widen(), code[1].widen());
-            // Points that would only hide one another make a large file no clearer.
-            let (x, y) = chart.backend_coord(&point);
-            if covered.insert((x / 2, y / 2, label)) {
-                let style = colour(classes.partition_point(|class| class < label)).mix(0.75);
-                chart.plotting_area().draw(&Circle::new(point, 3, style.filled()))?;
-            }
-        }
-        legend(&margin, classes.iter().take(LEGEND_ROWS).map(usize::to_string))
-    }))
 }
 
 /// A bar for each component's share of the variance, and a line for their running total. `shares`

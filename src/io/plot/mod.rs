@@ -1,7 +1,7 @@
 //! Pictures of models and their results. Each function returns the text of an SVG file.
 //!
-//! A title is drawn as plain text, whatever it holds. Every function refuses empty data, and names
-//! any value that is NaN, infinite or beyond ±1e100.
+//! Titles and names are drawn as plain text, whatever they hold. Every function refuses empty data, and
+//! names any value that is NaN, infinite or beyond ±1e100.
 //!
 //! ```
 //! use layerwise::{ndarray::array, plot};
@@ -11,13 +11,17 @@
 //! # Ok::<(), layerwise::Error>(())
 //! ```
 
+mod bars;
 mod canvas;
 mod charts;
+mod scatter;
 mod tiles;
 
 use ndarray::ArrayRef2;
 
-pub use charts::{learning_curves, scatter, scree};
+pub use bars::column_bars;
+pub use charts::{learning_curves, scree};
+pub use scatter::{Colours, ToColours, scatter};
 pub use tiles::{reconstructions, weight_tiles};
 
 use crate::data::Table;
