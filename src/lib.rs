@@ -34,8 +34,9 @@
 //!
 //! # Features
 //!
-//! `pca` and `files` (`save` and `load`) are on by default. `onnx` adds `export_onnx`, `plot` adds
-//! SVG plots, and `progress` adds `Training::progress_bar`.
+//! `pca` and `files` (`save` and `load`) are on by default. `arrow` adds `Columns::from_arrow`,
+//! `read_arrow` and `to_arrow`, and re-exports the Arrow crates that they use. `onnx` adds
+//! `export_onnx`, `plot` adds SVG plots, and `progress` adds `Training::progress_bar`.
 //!
 //! # One row at a time
 //!
@@ -89,10 +90,13 @@ pub use selection::{WidthChoice, WidthSearch};
 pub use stack::Stack;
 pub use stage::Stage;
 pub use training::Training;
+#[cfg(feature = "arrow")]
+pub use {arrow_array, arrow_cast, arrow_schema};
 
 /// Runs the examples in the manual as tests.
 #[cfg(all(
     doctest,
+    feature = "arrow",
     feature = "files",
     feature = "onnx",
     feature = "pca",

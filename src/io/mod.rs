@@ -1,5 +1,7 @@
-//! Model files, ONNX, plots and the progress bar. They read finished models.
+//! Model files, ONNX, Arrow, plots and the progress bar. They read finished models.
 
+#[cfg(feature = "arrow")]
+mod arrow;
 #[cfg(any(feature = "files", feature = "onnx"))]
 mod disk;
 #[cfg(feature = "files")]

@@ -1,6 +1,8 @@
 //! The crate's behaviour, through its public API.
 
 mod architecture;
+#[cfg(feature = "arrow")]
+mod arrow;
 mod chunks;
 mod conformance;
 mod digits;
