@@ -161,7 +161,7 @@ impl DeepAutoencoder {
                 self.activation
             },
             tied: false,
-            noise: self.noise,
+            noise: self.noise.unwrap_or(Noise::Gaussian(0.0)),
             training: self.pretraining.or(&self.setup.training),
             defaults: Defaults { steps: defaults.steps / 2, ..defaults },
             start: None,

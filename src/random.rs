@@ -92,8 +92,3 @@ impl Key {
         start(stretch) + self.child(stretch as u64).below(start(stretch + 1) - start(stretch))
     }
 }
-
-#[allow(dead_code)]
-pub(crate) fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(name).ok().map_or(default, |value| value.parse().unwrap())
-}

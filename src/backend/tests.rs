@@ -5,10 +5,11 @@ use std::cell::Cell;
 use ndarray::{Array1, Array2, Axis};
 
 use crate::autoencoder::reconstruction::{self, Output};
-use crate::data::{Rows, Table};
+use crate::data::{Answers, Rows, Table, Truth};
 use crate::model::Architecture;
+use crate::objective::{Objective, Target};
 use crate::random::Key;
-use crate::training::{Fit, Setup};
+use crate::training::{Defaults, Fit, Problem, Setup};
 use crate::*;
 
 thread_local!(pub(super) static ON_REFERENCE: Cell<bool> = const { Cell::new(false) });
@@ -98,7 +99,7 @@ fn autoencoders_with_each_activation_noise_and_tying() {
         (Activation::Tanh, Noise::Gaussian(0.3), true),
         (Activation::Logistic, Noise::Masking(0.3), false),
         (Activation::Relu, Noise::SaltAndPepper(0.2), true),
-        (Activation::Linear, Noise::Gaussian(0.1), false),
+        (Activation::Linear, Noise::Swap(0.3), false),
     ];
     for (activation, noise, tied) in cases {
         let autoencoder = Autoencoder::new(70, 9).activation(activation).tied(tied);
@@ -138,11 +139,72 @@ fn labels_and_values_above_frozen_layers() {
     let (x, targets) = (rows(90, 12), with_gaps(rows(90, 2)));
     let stack = Pretrainer::new(&[12, 20, 8]).allow_missing(true).untrained(&x).unwrap();
     for frozen in 0..3 {
-        let tuner = |t| FineTuner::new(&stack).freeze(frozen).training(t);
+        let tuner =
+            |t| FineTuner::new(&stack).noise(Noise::Masking(0.2)).freeze(frozen).training(t);
         let weighted = |t| tuner(t).class_weights(ClassWeights::Balanced);
         assert_as_specified(forty_steps(), |t| parts!(weighted(t).classify(&x, &labels(&x, 3))));
         assert_as_specified(forty_steps(), |t| parts!(tuner(t).regress(&x, &targets)));
     }
+}
+
+/// Numbers with gaps, and two categories.
+fn mixed() -> (Columns, Array2<f32>) {
+    let mut x = rows(90, 6);
+    x.column_mut(1).mapv_inplace(|cell| f32::from(cell > 0.0));
+    x.column_mut(4).mapv_inplace(|cell| (cell * 9.0).rem_euclid(20.0).floor());
+    let column = |(j, levels): (usize, usize)| match levels {
+        0 => Column::number(j.to_string()),
+        _ => Column::category(j.to_string(), (0..levels).map(|level| level.to_string())),
+    };
+    ([0, 2, 0, 0, 20, 0].into_iter().enumerate().map(column).collect(), with_gaps(x))
+}
+
+#[test]
+fn categories_under_each_noise_and_with_emphasis() {
+    let (columns, x) = mixed();
+    for noise in
+        [Noise::Gaussian(0.5), Noise::Masking(0.3), Noise::SaltAndPepper(0.2), Noise::Swap(0.3)]
+    {
+        let denoising =
+            Denoising::new(Autoencoder::new(6, 70).tied(noise == Noise::Swap(0.3)), noise)
+                .columns(&columns);
+        assert_as_specified(forty_steps(), |t| parts!(denoising.clone().training(t).fit(&x)));
+    }
+    let auto = Pretrainer::auto().activation(Activation::Tanh).columns(&columns);
+    assert_as_specified(forty_steps(), |t| parts!(auto.clone().training(t).fit(&x)));
+}
+
+#[test]
+fn gates_and_row_weights() {
+    let ((columns, x), values) = (mixed(), rows(90, 2));
+    let weights = Vec::from_iter((0..90).map(|row| (row % 3) as f32));
+    let fit = |training: Training| {
+        let setup = Setup { columns: Some(columns.clone()), ..Setup::default() };
+        let mut data = setup.prepare(Rows::Table(Table::of(&x)), 6, None)?;
+        data.scaler.enrich(&mut data.rows)?;
+        data.answers =
+            Answers { truth: Truth::Values(Table::of(&values)), weights: Some(&weights) };
+        let hidden = Layer::random(data.scaler.width(), 70, Activation::Tanh, Key(1));
+        let problem = Problem {
+            stage: Stage::Whole,
+            architecture: Architecture::new(vec![
+                hidden,
+                Layer::random(70, 2, Activation::Linear, Key(2)),
+            ]),
+            objective: Objective::new(
+                &data.scaler.clone(),
+                data.corruption(&[])?,
+                Target::Values(Scaler::identity(2)),
+            ),
+            baseline: 1.0,
+            defaults: Defaults {
+                gating: Some(super::Gating { rate: 0.05, penalty: 0.01 }),
+                ..Defaults::PLAIN
+            },
+        };
+        problem.solve(&mut data, &training).map(|trained| (trained.layers, vec![trained.history]))
+    };
+    assert_as_specified(forty_steps(), fit);
 }
 
 #[test]

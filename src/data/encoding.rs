@@ -108,16 +108,15 @@ fn by_falling_count(counts: &[u64]) -> Vec<usize> {
 }
 
 impl Ramps {
-    /// The ramps of a `column` with this `sample` of scaled cells, unless it has under three values.
-    fn fit(column: usize, mut sample: Vec<f32>) -> Option<Self> {
-        sample.sort_by(f32::total_cmp);
-        let mut edges = sample.clone();
+    /// Ramps across a sorted `part` of a `column`'s `sample` of scaled cells, unless that has under three values.
+    fn fit(column: usize, part: &[f32], sample: &[f32]) -> Option<Self> {
+        let mut edges = part.to_vec();
         edges.dedup();
         if edges.len() > RAMPS + 1 {
             // A value that fills several quantiles counts once, or a sparse column would have one ramp.
-            let runs = sample.chunk_by(|a, b| a == b);
+            let runs = part.chunk_by(|a, b| a == b);
             let capped = Vec::from_iter(
-                runs.flat_map(|run| run.iter().take(1 + (sample.len() - run.len()) / RAMPS)),
+                runs.flat_map(|run| run.iter().take(1 + (part.len() - run.len()) / RAMPS)),
             );
             edges = (0..=RAMPS).map(|i| *capped[i * (capped.len() - 1) / RAMPS]).collect();
             edges.dedup();
@@ -162,14 +161,24 @@ impl Encoding {
         is_needed.then_some(Self { levels, ramps, gap_flags, starts, groups })
     }
 
-    /// Ramps for the numbers in a `sample` of scaled rows.
-    pub fn ramps_for(sample: ArrayView2<'_, f32>, columns: &Columns) -> Vec<Ramps> {
-        let cells =
-            |column: usize| sample.column(column).iter().copied().filter(|z| !z.is_nan()).collect();
-        (0..columns.len())
-            .filter(|&j| !columns[j].is_category())
-            .filter_map(|j| Ramps::fit(j, cells(j)))
-            .collect()
+    /// Ramps for the numbers in a `sample` of scaled rows. A well-filled tail far beyond its column's
+    /// knee gets ramps of its own, since it is so compressed.
+    pub fn ramps_for(sample: ArrayView2<'_, f32>, columns: &Columns, knees: &[f32]) -> Vec<Ramps> {
+        let mut ramps = Vec::new();
+        for column in (0..columns.len()).filter(|&j| !columns[j].is_category()) {
+            let mut cells =
+                Vec::from_iter(sample.column(column).iter().copied().filter(|z| !z.is_nan()));
+            cells.sort_by(f32::total_cmp);
+            let far = knees.get(column).map_or(f32::MAX, |knee| knee + 2.0);
+            let tails = [
+                &cells[..cells.partition_point(|&z| z < -far)],
+                &cells[cells.partition_point(|&z| z <= far)..],
+            ];
+            let parts =
+                [&cells[..]].into_iter().chain(tails.into_iter().filter(|tail| tail.len() > RAMPS));
+            ramps.extend(parts.filter_map(|part| Ramps::fit(column, part, &cells)));
+        }
+        ramps
     }
 
     /// The number of inputs.

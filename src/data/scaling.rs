@@ -248,7 +248,7 @@ impl Scaler {
             self.encoding.take().map_or(vec![None; self.len()], |encoding| encoding.levels);
         self.encoding = Encoding::new(
             levels,
-            Encoding::ramps_for(sample.view(), self.columns()),
+            Encoding::ramps_for(sample.view(), self.columns(), self.knees()),
             self.findings.missing.clone(),
         );
         Ok(())

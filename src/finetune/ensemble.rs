@@ -13,11 +13,15 @@ use super::task::Task;
 use super::trial::Trials;
 use crate::backend::Compiled;
 use crate::model::{Network, Readout};
-use crate::random::{Stream, knob};
-use crate::{History, Layer, Result, Stage};
+use crate::random::Stream;
+use crate::{History, Layer, Result, Stage, Stop};
 
 /// Up to this many labelled rows, ridge regressions are quick and can do better than networks.
 const RIDGE_ROWS: usize = 300;
+/// Up to this many, a second set of networks, trained under noise, is worth its time.
+const NOISY_ROWS: usize = 1000;
+/// ReLU layers need less than the rate for tanh.
+const RATE: f64 = 3e-3;
 
 /// Networks that share a weight in the mix, and their calibrated scores for the held-out rows.
 struct Candidate {
@@ -52,40 +56,35 @@ pub(super) fn train(task: &Task<'_>, stack: &[Layer]) -> Result<Network> {
     let trials = Trials { task, folds: &folds, training: training.clone(), start: &start };
 
     let (gap, mut gated) = (Gap::measure(task)?, Settings::gated(rows));
-    gated.defaults.rate *= knob("AR", 0.6);
-    let noisy = Some(Settings::noisy(rows, gap).gentle(rows))
-        .filter(|_| rows as f64 <= knob("NOISY", 1000.0));
-    let pooled = task.options.pool.map(|pool| Settings::pooled(rows, pool.rows(), gap));
-    let first = trials.run(gated, Stage::Whole)?;
-    let (mut history, mut candidates) = (first.history.clone(), Vec::new());
-    let mut next = Some(first);
-    let mut others = (1..).zip(
-        noisy.into_iter().chain(pooled.map(|pooled| pooled.with_steps(pooled.defaults.steps / 2))),
-    );
-    while let Some(trial) = next {
+    gated.defaults.rate = RATE;
+    let noisy = Some(Settings::noisy(rows, gap).gentle(rows)).filter(|_| rows <= NOISY_ROWS);
+    let pooled = task.options.pool.map(|pool| Settings::pooled(rows, pool.rows(), gap).halved());
+
+    let (mut histories, mut candidates) = (Vec::new(), Vec::new());
+    for (number, settings) in [Some(gated), noisy, pooled].into_iter().flatten().enumerate() {
+        let trial =
+            trials.run(settings, if number == 0 { Stage::Whole } else { Stage::Trial(number) })?;
+        histories.push(trial.history.clone());
         if trial.was_stopped() {
-            history.stop = trial.history.stop;
+            histories[0].stop = Stop::Callback;
         }
-        next = others
-            .next()
-            .filter(|_| !trial.was_stopped())
-            .map(|(number, settings)| trials.run(settings, Stage::Trial(number)))
-            .transpose()?;
         if !trial.is_misled {
             candidates.push(Candidate {
-                settings: Some(trial.settings),
+                settings: Some(settings),
                 ..Candidate::new(task, trial.members, &trial.scores, &trial.mix)
             });
+        }
+        if histories[0].stop == Stop::Callback {
+            break;
         }
     }
     if rows <= RIDGE_ROWS && !task.is_validated() {
         candidates.push(ridge(task, &folds, &[], task.scaler.rebuilt())?);
-        for depth in (0..=stack.len()).filter(|depth| knob("HEADS", 7.0) as usize >> depth & 1 == 1)
-        {
+        for depth in 0..=stack.len() {
             candidates.push(ridge(task, &folds, &stack[..depth], usize::MAX)?);
         }
     }
-    Ok(combine(task, &folds, candidates, history))
+    Ok(combine(task, &folds, candidates, histories.swap_remove(0)))
 }
 
 /// The network that mixes the `candidates`.
@@ -114,9 +113,6 @@ fn combine(
         used().map(|settings| task.allow(settings).noise).fold(0.0, f64::max),
     ));
     history.used_pool = task.options.pool.map(|_| used().any(|settings| settings.pool.is_some()));
-    if knob("V", 0.0) > 0.0 {
-        eprintln!("mix {:.2?} {:.4}", mix.weights, mix.error);
-    }
 
     // The weights' sum is a last calibration, so that what is left of them sums to 1.
     let total: f32 = mix.weights.iter().sum();

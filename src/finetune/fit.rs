@@ -3,7 +3,9 @@
 use ndarray::ArrayView1;
 
 use super::task::Task;
-use super::{Classifier, FineTuner, Regressor, Start, Validation, ensemble, labels, search};
+use super::{
+    Classifier, FineTuner, Regressor, Start, Validation, ensemble, labels, resume, search,
+};
 use crate::backend::{Compiled, check_memory};
 use crate::data::{Answers, Check, Rows, Scaler, Survey, Table, Truth, with_view};
 use crate::error::{check_columns, check_option, check_shape};
@@ -102,11 +104,10 @@ impl FineTuner<'_> {
         if let Some(pool) = self.pool {
             return self.regress_with_pool(x, targets, pool);
         }
-        let weights;
+        let weights = self.weights(x.rows())?;
         let mut data = self.prepare(x)?;
         check_shape("rows of targets", x.rows(), targets.rows())?;
         check_columns(targets.columns())?;
-        weights = self.weights(x.rows())?;
         let output = self.target_scaler(targets, &data)?;
         data.answers = Answers { truth: Truth::Values(targets), weights: weights.as_deref() };
         match (self.validation, &mut data.validation) {
@@ -234,7 +235,11 @@ impl FineTuner<'_> {
                 let mut histories: Vec<History> = Vec::new();
                 for (layers, _) in &mut chains {
                     if histories.last().is_none_or(|last| last.stop != Stop::Callback) {
-                        let trained = search::train(&task, layers)?;
+                        let trained = if is_resumed {
+                            resume::train(&task, layers)
+                        } else {
+                            search::train(&task, layers)
+                        }?;
                         *layers = trained.layers;
                         histories.push(trained.history);
                     }

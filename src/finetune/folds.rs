@@ -70,9 +70,9 @@ impl Folds {
             .then(|| Self::of(task, (0..count).map(split).collect()))
     }
 
-    /// One fold that is measured on the very rows that it trains on.
-    pub fn in_sample(task: &Task<'_>) -> Self {
-        Self::of(task, vec![(task.rows.clone(), task.rows.clone())])
+    /// One fold that is measured on the very `rows` that it trains on.
+    pub fn in_sample(task: &Task<'_>, rows: Vec<u32>) -> Self {
+        Self::of(task, vec![(rows.clone(), rows)])
     }
 
     /// A fold for each pair of training and held-out rows.

@@ -7,6 +7,7 @@ mod folds;
 mod labels;
 mod mix;
 mod regressor;
+mod resume;
 mod ridge;
 mod search;
 mod settings;
@@ -26,7 +27,11 @@ use crate::{Columns, Float, Noise, Result, Scaling, Stack, Training};
 ///
 /// If the stack's last width is the number of outputs needed (1 or 2 for two classes, `k` for `k`
 /// classes, or the number of targets), that layer becomes the output: its weights are kept, and the
-/// task's own output replaces its activation. Otherwise a new layer is added.
+/// task's own output replaces its activation. Otherwise a new layer is added. A stack from
+/// [`Pretrainer::auto`](crate::Pretrainer::auto) becomes an ensemble instead.
+///
+/// Held-out rows choose the noise, the regularisation and when to stop, and calibrate the result. The
+/// model's [`History`](crate::History) has their error.
 ///
 /// ```
 /// use layerwise::{FineTuner, Pretrainer, ndarray::Array2};
@@ -74,7 +79,8 @@ impl<'a> FineTuner<'a> {
         Self::starting_from(Start::Stack(stack))
     }
 
-    /// Continues training a classifier, on new rows of any of its classes.
+    /// Continues training a classifier, on new rows of any of its classes. It keeps what it knows of classes
+    /// that those lack, unless they contradict it.
     pub fn resume_classifier(classifier: &'a Classifier) -> Self {
         Self::starting_from(Start::Classifier(classifier))
     }
@@ -104,7 +110,8 @@ impl<'a> FineTuner<'a> {
         Self { frozen: layers, ..self }
     }
 
-    /// Corrupts the labelled rows in training. `Noise::Gaussian(0.0)` turns the default noise off.
+    /// Corrupts the labelled rows in training. By default held-out rows choose between no noise and
+    /// some. `Noise::Gaussian(0.0)` is none.
     pub fn noise(self, noise: Noise) -> Self {
         Self { noise: Some(noise), ..self }
     }
@@ -136,9 +143,11 @@ impl<'a> FineTuner<'a> {
         self
     }
 
-    /// Lets a classifier learn from the unlabelled rows of `pool` too: a row that is perturbed in
-    /// the worst direction should keep its prediction. This helps most when labels are few. If
-    /// the pool shows no gaps between the classes, training starts again without it.
+    /// Learns from the unlabelled rows of `pool` too, unless held-out rows do better without them. This
+    /// helps most when labels are few.
+    ///
+    /// For a classifier, a row that is perturbed in the worst direction should keep its prediction. The
+    /// pool is also refused if it shows no gaps between the classes. A regressor pre-trains further on it.
     pub fn unlabelled<T: Float>(self, pool: &'a ArrayRef2<T>) -> Self {
         Self { pool: Some(Table::of(pool)), ..self }
     }
@@ -197,7 +206,7 @@ impl<'a> FineTuner<'a> {
     ///
     /// # Errors
     /// If an option or a cell is invalid, the shapes disagree, the stack ends in one unit and there
-    /// are several targets, an option for classifiers is set, or training diverges.
+    /// are several targets, an option for classifiers is set, a resumed or frozen model is given unlabelled rows, or training diverges.
     pub fn regress<T: Float, U: Float>(
         &self,
         x: &ArrayRef2<T>,

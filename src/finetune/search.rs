@@ -5,17 +5,18 @@ use super::folds::{Folds, PARTS};
 use super::settings::{Gap, Settings};
 use super::task::Task;
 use super::trial::{Trial, Trials};
-use crate::random::knob;
-use crate::training::{Fit, Trained};
-use crate::{History, Layer, Result, Stage, Stop, Training};
+use crate::training::{Defaults, Fit, Trained};
+use crate::{HeldOut, History, Layer, Result, Stage, Stop, Training};
 
 /// Folds are added until they hold out this many rows together.
 const ENOUGH_HELD_OUT: usize = 1000;
 /// A longer run has this many times the steps. There is another if it lowered the error by a share
 /// `WORTH_MORE`, up to `LONGER_RUNS` of them.
 const LONGER: usize = 3;
-const WORTH_MORE: f64 = 0.1;
-const LONGER_RUNS: usize = 2;
+const WORTH_MORE: f64 = 0.25;
+const LONGER_RUNS: usize = 3;
+/// An error below this share of the baseline is not worth a longer run.
+const NEGLIGIBLE: f64 = 0.002;
 /// The most rows that a trial trains on when the caller has fixed the epochs.
 const BRIEF_ROWS: usize = 5000;
 
@@ -53,15 +54,13 @@ pub(super) fn train(task: &Task<'_>, start: &[Layer]) -> Result<Trained> {
         Some(folds) if training.chooses_its_budget() => return search.thoroughly(&folds, pooled),
         Some(folds) => search.briefly(folds)?,
         None if task.is_resumed && training.chooses_its_budget() && !task.is_validated() => {
-            let trained = search.thoroughly(&Folds::in_sample(task), None)?;
+            let trained = search.thoroughly(&Folds::in_sample(task, task.rows.clone()), None)?;
             Trained { history: History { held_out: None, ..trained.history }, ..trained }
         }
         None => {
             let settings = if task.is_classification() { noisy } else { Settings::free(rows) };
-            let plain = Settings {
-                defaults: crate::training::Defaults { gating: None, ..settings.defaults },
-                ..settings
-            };
+            let plain =
+                Settings { defaults: Defaults { gating: None, ..settings.defaults }, ..settings };
             refit(task, &start, &plain, 1.0)?.expect("there is no pool")
         }
     };
@@ -90,7 +89,10 @@ impl Search<'_> {
         };
         for _ in 0..LONGER_RUNS {
             // A run that was at its best well before the end needs no more steps.
-            if best.was_stopped() || best.progress < knob("END", 0.75) {
+            if best.was_stopped()
+                || best.progress < 0.75
+                || best.mix.error < NEGLIGIBLE * best.history.baseline
+            {
                 break;
             }
             let (longer, before) = (
@@ -103,7 +105,7 @@ impl Search<'_> {
             }
         }
         if let Some(pooled) = pooled.filter(|_| !best.was_stopped()) {
-            let mut trial = run(pooled.with_steps(pooled.defaults.steps / 2))?;
+            let mut trial = run(pooled.halved())?;
             trial.settings = pooled;
             if (trial.was_stopped() || !trial.is_misled && trial.mix.error < best.mix.error)
                 && let Some(trained) = self.finish(&trial, folds)?
@@ -157,7 +159,7 @@ impl Search<'_> {
             let trained = refit(self.task, self.start, &trial.settings, 1.0)?;
             return Ok(trained.map(|mut trained| {
                 let error = trained.history.validation_errors[trained.history.kept_epoch - 1];
-                trained.history.held_out = Some(crate::HeldOut {
+                trained.history.held_out = Some(HeldOut {
                     error,
                     ..trial.mix.held_out(self.task, folds, trial.settings.noise)
                 });
@@ -190,10 +192,11 @@ impl Search<'_> {
     }
 }
 
-/// The trial with the lower error. If a callback stopped the `later` one, it has stopped both.
+/// The `later` trial if it does better by more than a few rows' error, which luck could give it. If a
+/// callback stopped it, it has stopped both.
 fn better(earlier: Trial, later: Trial) -> Trial {
-    let stop = later.history.stop;
-    let mut best = if later.mix.error < earlier.mix.error { later } else { earlier };
+    let (stop, luck) = (later.history.stop, 3.0 / later.scores.nrows() as f64);
+    let mut best = if later.mix.error < (1.0 - luck) * earlier.mix.error { later } else { earlier };
     if stop == Stop::Callback {
         best.history.stop = stop;
     }

@@ -7,7 +7,7 @@ use crate::backend::{Gating, Pipeline};
 use crate::data::Truth;
 use crate::model::Readout;
 use crate::objective::Strength;
-use crate::random::{Key, knob};
+use crate::random::Key;
 use crate::training::{Defaults, steps_for};
 use crate::{Noise, Result};
 
@@ -32,11 +32,11 @@ impl Settings {
         let batch_size = (rows / 3).clamp(8, 64).max(rows / 128).min(128);
         let defaults = Defaults {
             batch_size,
-            steps: ((knob("STEPS", 42.0) * root) as usize).max(knob("MINSTEPS", 800.0) as usize),
-            rate: knob("RATE", 5e-3),
-            decoupled_decay: knob("WD", 0.3),
-            dropout: (knob("DROP", 3.0) / root).min(0.3),
-            gating: Some(Gating { rate: knob("GR", 0.06), penalty: knob("GP", 0.1) / root }),
+            steps: ((42.0 * root) as usize).max(1000),
+            rate: 5e-3,
+            decoupled_decay: 0.3,
+            dropout: (3.0 / root).min(0.3),
+            gating: Some(Gating { rate: 0.06, penalty: 0.1 / root }),
             ..Defaults::PLAIN
         };
         Self { defaults, noise: 0.0, pool: None }
@@ -54,7 +54,7 @@ impl Settings {
     /// For answers that many columns share, as in images: noise in proportion to the `gap`, and no gates.
     pub fn noisy(rows: usize, gap: Gap) -> Self {
         let defaults = Defaults { dropout: 0.15, gating: None, ..Self::gated(rows).defaults };
-        Self { defaults, noise: ((knob("NG_", 5.0) * gap.0).round() / 100.0).min(1.0), pool: None }
+        Self { defaults, noise: ((5.0 * gap.0).round() / 100.0).min(1.0), pool: None }
     }
 
     /// For labelled `rows` beside a `pool` of unlabelled ones. In many columns the gap grows, but the
@@ -66,17 +66,18 @@ impl Settings {
             masking: masking(0.035 * gap.0).min(0.5) as f32,
         };
         let defaults = Defaults { batch_size, steps, rate: 3e-3, dropout: 0.1, ..Defaults::PLAIN };
-        Self {
-            defaults,
-            noise: Self::noisy(rows, gap).noise.min(knob("PN", 0.8)),
-            pool: Some(strength),
-        }
+        Self { defaults, noise: Self::noisy(rows, gap).noise.min(0.8), pool: Some(strength) }
     }
 
     /// The same at a rate that suits few rows, which should not undo what pre-training has learned.
     pub fn gentle(mut self, rows: usize) -> Self {
         self.defaults.rate *= (rows as f64 / 5000.0).sqrt().clamp(0.15, 1.0);
         self
+    }
+
+    /// Half the steps, which is enough to judge a pool by.
+    pub fn halved(self) -> Self {
+        self.with_steps(self.defaults.steps / 2)
     }
 
     pub fn with_steps(mut self, steps: usize) -> Self {
@@ -86,7 +87,7 @@ impl Settings {
 
     pub fn noises(&self) -> Vec<Noise> {
         if self.noise > 0.0 {
-            vec![Noise::Gaussian(self.noise), Noise::Masking(masking(knob("MK", 0.8) * self.noise))]
+            vec![Noise::Gaussian(self.noise), Noise::Masking(masking(0.8 * self.noise))]
         } else {
             Vec::new()
         }

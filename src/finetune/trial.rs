@@ -15,6 +15,9 @@ const CHECKPOINTS: usize = 16;
 /// A resumed model moves on only if that lowers the held-out rows' total error by this much. Training
 /// on what it already knows would only make it forget what the new rows do not show.
 const WORTH_LEARNING: f64 = 0.5;
+/// Under noise the end of the schedule is usually best, so a checkpoint may be this much worse in total
+/// than the best.
+const NOISY_LATER: f64 = 1.0;
 
 /// The networks at the checkpoint that did best.
 pub(super) struct Trial {
@@ -63,10 +66,11 @@ impl Trials<'_> {
                 f64::NEG_INFINITY
             }
             _ if task.is_resumed => WORTH_LEARNING / folds.weights.len() as f64,
-            _ if settings.noise > 0.0 => -crate::random::knob("LATE", 0.0) / folds.weights.len() as f64,
+            _ if settings.noise > 0.0 => -NOISY_LATER / folds.weights.len() as f64,
             _ => 0.0,
         };
         let (mut best, mut is_misled): (Option<Trial>, _) = (None, false);
+        let mut least = f64::INFINITY;
         while history.errors.len() < epochs && history.stop == Stop::Completed {
             let done = history.errors.len();
             let stride = epochs.div_ceil(CHECKPOINTS).min(training.patience.unwrap_or(epochs));
@@ -84,7 +88,8 @@ impl Trials<'_> {
             // The prior of a resumed model's new rows may lack whole classes, so it is not calibrated.
             let mix = Mix::fit(task, folds, &[&scores], if task.is_resumed { 0 } else { 4 });
             let validation_error = mix.error;
-            if best.as_ref().is_none_or(|best| mix.error < best.mix.error - margin) {
+            if best.is_none() || mix.error < least - margin {
+                least = mix.error.min(least);
                 let (members, progress) = (
                     members.iter_mut().map(|member| std::mem::take(&mut member.layers)).collect(),
                     until as f64 / epochs as f64,
@@ -132,18 +137,6 @@ impl Trials<'_> {
             }
         }
         let best = best.expect("there is an epoch");
-        if crate::random::knob("V", 0.0) > 0.0 {
-            eprintln!(
-                "[steps {} noise {} drop {:.2} pool {} {is_misled} -> {:.4} at {:.2} w {:.2}]",
-                settings.defaults.steps,
-                settings.noise,
-                settings.defaults.dropout,
-                settings.pool.is_some(),
-                best.mix.error,
-                best.progress,
-                best.mix.weights[0]
-            );
-        }
         Ok(Trial { history, is_misled, ..best })
     }
 

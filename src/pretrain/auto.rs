@@ -1,42 +1,29 @@
-//! The stack that [`Pretrainer::auto`](crate::Pretrainer::auto) chooses. It is still trained a layer at
-//! a time, but each layer sees the noisy row through the fixed layers below it, and rebuilds the clean
-//! row itself. What a later layer has lost of the row thus counts against it.
+//! The stack that [`Pretrainer::auto`](crate::Pretrainer::auto) trains. It is still a layer at a time,
+//! but each layer sees the noisy row through the fixed layers below it, and rebuilds the clean row
+//! itself. What a later layer loses of the row thus counts against it.
 
 use super::greedy::{LayerConfig, Pretrained};
 use crate::autoencoder::reconstruction::{self, Output, random_encoder};
 use crate::model::Architecture;
-use crate::random::knob;
 use crate::training::{Dataset, Defaults, Trained, steps_for};
-use crate::{Activation, History, Noise, Result, Stage, Stop};
+use crate::{Activation, Layer, Noise, Result, Stage};
 
-pub(super) fn widths() -> Vec<usize> {
-    vec![knob("H", 128.0) as usize; knob("DEPTH", 2.0) as usize]
-}
-
-pub(super) fn noise() -> Noise {
-    if knob("PMASK", 0.0) > 0.0 {
-        Noise::Masking(knob("PMASK", 0.0))
-    } else {
-        Noise::Swap(knob("PSWAP", 0.4))
-    }
-}
+pub(super) const WIDTHS: [usize; 2] = [128, 128];
+pub(super) const NOISE: Noise = Noise::Swap(0.4);
+/// Copying the clean cells is easy, so the loss counts the swapped ones this many times.
+const EMPHASIS: f32 = 3.0;
 
 pub(super) fn defaults(rows: usize) -> Defaults {
-    Defaults {
-        batch_size: knob("PB", 64.0) as usize,
-        steps: steps_for(knob("PSTEPS", 1000.0) as usize, rows),
-        rate: knob("PRATE", 5e-3),
-        decoupled_decay: 0.5,
-        dropout: knob("PDROP", 0.0),
-        ..Defaults::PLAIN
-    }
+    Defaults { steps: steps_for(1000, rows), decoupled_decay: 0.5, ..Defaults::PLAIN }
 }
 
 pub(super) fn pretrain(data: &mut Dataset<'_>, configs: &[LayerConfig]) -> Result<Pretrained> {
     let (mut stack, output) = (Pretrained::default(), Output::like(data, Activation::Linear));
     for (frozen, config) in configs.iter().enumerate() {
-        let stage = Stage::Layer(frozen + 1);
-        let inputs = stack.encoders.last().map_or(data.scaler.width(), |below| below.outputs());
+        let (stage, inputs) = (
+            Stage::Layer(frozen + 1),
+            stack.encoders.last().map_or(data.scaler.width(), Layer::outputs),
+        );
         let random = || {
             random_encoder(
                 inputs,
@@ -46,25 +33,19 @@ pub(super) fn pretrain(data: &mut Dataset<'_>, configs: &[LayerConfig]) -> Resul
             )
         };
         let encoder = config.start.clone().unwrap_or_else(random);
-        if stack.was_stopped() {
-            stack.encoders.push(encoder);
-            stack
-                .history
-                .push(History { stop: Stop::Callback, ..History::new(stage, output.baseline()) });
-            continue;
-        }
-        let decoder = output.blank_decoder(&encoder);
-        let architecture = Architecture {
-            frozen,
-            ..Architecture::new([stack.encoders, vec![encoder, decoder]].concat())
-        };
+        let layers =
+            [&stack.encoders[..], &[encoder.clone(), output.blank_decoder(&encoder)]].concat();
+
+        let architecture = Architecture { frozen, ..Architecture::new(layers) };
         let mut problem =
-            reconstruction::problem(stage, architecture, config.noise.as_slice(), (data, &output))?;
-        (problem.defaults, problem.objective.emphasis) =
-            (config.defaults, knob("EMPH", 3.0) as f32);
-        let Trained { mut layers, history } = problem.solve(data, &config.training)?;
-        layers.pop();
-        stack.encoders = layers;
+            reconstruction::problem(stage, architecture, &[config.noise], (data, &output))?;
+        (problem.defaults, problem.objective.emphasis) = (config.defaults, EMPHASIS);
+        let Trained { mut layers, history } = if stack.was_stopped() {
+            problem.unreached()
+        } else {
+            problem.solve(data, &config.training)?
+        };
+        stack.encoders.push(layers.swap_remove(frozen));
         stack.history.push(history);
     }
     Ok(stack)

@@ -15,7 +15,7 @@ pub(crate) struct LayerConfig {
     pub width: usize,
     pub activation: Activation,
     pub tied: bool,
-    pub noise: Option<Noise>,
+    pub noise: Noise,
     pub training: Training,
     pub defaults: Defaults,
     /// The encoder to continue from, instead of a random one.
@@ -74,16 +74,11 @@ impl LayerConfig {
             Some(encoder) if self.tied => vec![encoder.clone(), output.tied_decoder(encoder)],
             Some(encoder) => vec![encoder.clone(), output.blank_decoder(encoder)],
         };
-        if is_stopped {
-            let history =
-                History { stop: Stop::Callback, ..History::new(stage, output.baseline()) };
-            return Ok(Trained { layers, history });
-        }
         let architecture = Architecture { tied: self.tied, ..Architecture::new(layers) };
         let mut problem =
-            reconstruction::problem(stage, architecture, self.noise.as_slice(), (rows, output))?;
+            reconstruction::problem(stage, architecture, &[self.noise], (rows, output))?;
         problem.defaults = self.defaults;
-        problem.solve(rows, &self.training)
+        if is_stopped { Ok(problem.unreached()) } else { problem.solve(rows, &self.training) }
     }
 }
 

@@ -13,8 +13,14 @@ use crate::autoencoder::reconstruction::{check_size, defaults};
 use crate::data::{Rows, Table};
 use crate::error::{check_columns, check_option};
 use crate::model::Network;
-use crate::training::{Dataset, Setup, setup_options, validation_option};
+use crate::training::{Dataset, Defaults, Setup, setup_options, validation_option};
 use crate::{Activation, Chunks, Error, Float, Layer, Noise, Result, Stack, Training};
+
+// Without noise, a layer as wide as its input learns worse features than a random one.
+const FIRST_NOISE: Noise = Noise::Swap(0.5);
+const LATER_NOISE: Noise = Noise::Swap(0.2);
+/// Undoing swaps takes larger weights than copying does, and so a higher rate.
+const SWAP_RATE: f64 = 0.015;
 
 /// Trains a stack of layers without labels, one at a time, each as an autoencoder of the clean
 /// outputs of those before it.
@@ -67,10 +73,10 @@ impl Pretrainer {
         }
     }
 
-    /// Chooses the network from the data. This is the way to start on a table.
+    /// Needs no widths, and fits the encoding to the data. This is the way to start on a table.
     ///
     /// Each number also enters as eight ramps between its quantiles, and a column with gaps has a flag
-    /// for them. ReLU layers learn in turn to undo swap noise. A [`FineTuner`](crate::FineTuner) makes an
+    /// for them. Two ReLU layers of 128 learn in turn to undo swap noise. A [`FineTuner`](crate::FineTuner) makes an
     /// ensemble of such a stack.
     ///
     /// ```
@@ -83,7 +89,7 @@ impl Pretrainer {
     /// # Ok::<(), layerwise::Error>(())
     /// ```
     pub fn auto() -> Self {
-        Self { widths: auto::widths(), is_auto: true, ..Self::new(&[]) }
+        Self { widths: auto::WIDTHS.to_vec(), is_auto: true, ..Self::new(&[]) }
     }
 
     /// Continues from `stack`'s weights, with its scaling and activations. A stack does not
@@ -100,12 +106,14 @@ impl Pretrainer {
         }
     }
 
-    /// The activation of every layer. The default is tanh.
+    /// The activation of every layer. The default is tanh, and for [`auto`](Self::auto) ReLU.
     pub fn activation(self, activation: Activation) -> Self {
         Self { activation: Some(activation), ..self }
     }
 
-    /// Makes every layer's autoencoder a denoising one.
+    /// The noise that every layer's autoencoder learns to undo. The default is [`Noise::Swap`]: 0.5 in the
+    /// first layer and 0.2 in later ones, or 0.4 for [`auto`](Self::auto). `Noise::Gaussian(0.0)` gives plain
+    /// autoencoders.
     pub fn noise(mut self, noise: Noise) -> Self {
         self.all_layers.noise = Some(noise);
         self
@@ -174,7 +182,7 @@ impl Pretrainer {
         let earlier = self.start.as_ref().map(Stack::scaler);
         self.setup.keep_scaling(earlier)?;
         let mut data = self.setup.prepare(rows.reborrow(), columns, earlier)?;
-        if self.is_auto && earlier.is_none() && crate::random::knob("RAMPS", 1.0) > 0.0 {
+        if self.is_auto && earlier.is_none() {
             data.scaler.enrich(&mut data.rows)?;
         }
         let configs = Vec::from_iter(
@@ -213,15 +221,17 @@ impl Pretrainer {
     }
 
     fn config(&self, layer: usize, data: &Dataset<'_>, overrides: &Training) -> LayerConfig {
-        use crate::random::knob;
-        let own = self.by_layer.get(&layer).unwrap_or(&self.all_layers);
-        let (activation, noise, defaults) = match self.is_auto {
-            true => (Activation::Relu, auto::noise(), auto::defaults(data.survey.rows)),
-            false => (
-                Activation::Tanh,
-                Noise::Swap(if layer > 1 { knob("NS2", 0.2) } else { knob("NS", 0.5) }),
-                crate::training::Defaults { rate: knob("P3", 0.015), ..defaults(data.survey.rows) },
-            ),
+        let (own, rows) = (self.by_layer.get(&layer).unwrap_or(&self.all_layers), data.survey.rows);
+        let (activation, noise) = match (self.is_auto, layer) {
+            (true, _) => (Activation::Relu, auto::NOISE),
+            (false, 1) => (Activation::Tanh, FIRST_NOISE),
+            (false, _) => (Activation::Tanh, LATER_NOISE),
+        };
+        let noise = own.noise.or(self.all_layers.noise).unwrap_or(noise);
+        let defaults = match noise {
+            _ if self.is_auto => auto::defaults(rows),
+            Noise::Swap(_) => Defaults { rate: SWAP_RATE, ..defaults(rows) },
+            _ => defaults(rows),
         };
         let start = self.start.as_ref().map(|stack| match layer {
             1 => stack.layers()[0].carried_over(stack.scaler(), &data.scaler),
@@ -231,7 +241,7 @@ impl Pretrainer {
             width: self.widths[layer - 1],
             activation: self.activation.unwrap_or(activation),
             tied: own.tied.or(self.all_layers.tied).unwrap_or(false),
-            noise: own.noise.or(self.all_layers.noise).or(Some(noise)),
+            noise,
             training: overrides.or(&own.training).or(&self.setup.training),
             defaults: if start.is_some() { defaults.gentler() } else { defaults },
             start,

@@ -29,6 +29,14 @@ pub(crate) struct Trained {
 }
 
 impl Problem<'_> {
+    /// What is left of it if a callback has stopped an earlier stage.
+    pub fn unreached(self) -> Trained {
+        Trained {
+            layers: self.architecture.layers,
+            history: History { stop: Stop::Callback, ..History::new(self.stage, self.baseline) },
+        }
+    }
+
     /// Trains from start to end.
     pub fn solve(self, data: &mut Dataset<'_>, training: &Training) -> Result<Trained> {
         if training.skips_training() {

@@ -41,3 +41,35 @@ fn digits_are_classified_from_all_labels_and_from_100() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn resuming_on_half_of_the_digits_keeps_the_other_half() -> Result<()> {
+    let [(x, labels), (test, truth)] = digits();
+    let stack = Pretrainer::new(&[64, 64]).fit(&x)?;
+    let first =
+        FineTuner::new(&stack).classify(&x.slice(s![..200, ..]), &labels.slice(s![..200]))?;
+    let low = Vec::from_iter((200..x.nrows()).filter(|&row| labels[row] < 5));
+    let resumed = FineTuner::resume_classifier(&first)
+        .classify(&x.select(Axis(0), &low), &labels.select(Axis(0), &low))?;
+    let recall = |model: &Classifier, is_low: bool| {
+        let rows = Vec::from_iter((0..truth.len()).filter(|&row| (truth[row] < 5) == is_low));
+        accuracy(
+            &model.predict(&test.select(Axis(0), &rows)).unwrap(),
+            &truth.select(Axis(0), &rows),
+        )
+    };
+    let [before, after] =
+        [&first, &resumed].map(|model| [true, false].map(|is_low| recall(model, is_low)));
+    assert!(after[0] > before[0] && after[1] > before[1] - 0.1, "{before:?} {after:?}");
+
+    // Rows that contradict the model prevail, even if they lack the class that it gave them.
+    let sevens = x.select(Axis(0), &Vec::from_iter((0..x.nrows()).filter(|&row| labels[row] == 7)));
+    let ones = Array1::from_elem(sevens.nrows(), 1);
+    assert!(
+        accuracy(
+            &FineTuner::resume_classifier(&first).classify(&sevens, &ones)?.predict(&sevens)?,
+            &ones
+        ) > 0.95
+    );
+    Ok(())
+}

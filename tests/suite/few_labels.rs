@@ -1,9 +1,5 @@
 //! Fine-tuning with a pool of unlabelled rows.
 
-use std::ops::ControlFlow;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-
 use layerwise::ndarray::{Array1, Array2, Axis, s};
 use layerwise::*;
 
@@ -35,7 +31,8 @@ fn even_labels_do_not_force_an_uneven_pool_to_be_even() {
     let labels = Array1::from_shape_fn(1000, |row| usize::from(row < 50));
     let mut x = normal(1000, 8, 1);
     x.slice_mut(s![..50, ..4]).mapv_inplace(|cell| cell + 2.0);
-    let [alone, pooled] = accuracies(&x, &labels, &(40..60).collect::<Vec<_>>());
+    // Too few labels to hold any out, so the pool is used.
+    let [alone, pooled] = accuracies(&x, &labels, &(46..54).collect::<Vec<_>>());
     assert!(pooled > alone && pooled > 0.95, "{alone} {pooled}");
 }
 
@@ -44,15 +41,10 @@ fn a_pool_without_a_gap_is_tried_and_given_up() -> Result<()> {
     let x = normal(1000, 10, 1);
     let (stack, few) = (Pretrainer::new(&[10, 32, 16]).fit(&x)?, x.slice(s![..60, ..]).to_owned());
     for training in [Training::new(), epochs(500)] {
-        let starts = Arc::new(AtomicUsize::new(0));
-        let seen = Arc::clone(&starts);
-        let tuner = FineTuner::new(&stack).training(training.callback(move |epoch| {
-            seen.fetch_add(usize::from(epoch.epoch == 1), Relaxed);
-            ControlFlow::Continue(())
-        }));
+        let tuner = FineTuner::new(&stack).training(training);
         let pooled = tuner.clone().unlabelled(&x).classify(&few, &labels(&few, 2))?;
-        assert_eq!(starts.load(Relaxed), 2);
-        assert_eq!(pooled, tuner.classify(&few, &labels(&few, 2))?);
+        assert_eq!(pooled.history()[0].used_pool, Some(false));
+        assert_eq!(pooled.layers(), tuner.classify(&few, &labels(&few, 2))?.layers());
     }
     Ok(())
 }

@@ -48,7 +48,7 @@ fn noise_in_the_answers_is_not_learned() -> Result<()> {
 
             let classifier = FineTuner::new(&stack).classify(&x, &above(&y, 0.0))?;
             let loss = log_loss(&classifier, &test, &above(&truth, 0.0));
-            assert!(loss < 0.55, "{loss}");
+            assert!(loss < 0.55, "{loss} from {classifier}");
         }
     }
     Ok(())

@@ -79,6 +79,14 @@ fn every_plan_gives_the_same_bits() {
             assert_same_under_every_plan(2, || {
                 Imputer::new().hidden(widths[1]).training(training.clone()).fit(&x)
             });
+            let mut coded = x.clone();
+            coded.column_mut(0).mapv_inplace(|cell| (3.0 * cell).floor());
+            let numbers = (1..widths[0]).map(|j| Column::number(j.to_string()));
+            let columns =
+                Columns::new([Column::category("0", ["a", "b", "c"])].into_iter().chain(numbers));
+            assert_same_under_every_plan(2, || {
+                pretrainer.clone().noise(Noise::Swap(0.2)).columns(&columns).fit(&coded)
+            });
             let stack = pretrainer.fit(&x).unwrap();
             let tuner = FineTuner::new(&stack).training(training);
             assert_same_under_every_plan(3, || tuner.classify(&x, &labels));
