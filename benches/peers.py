@@ -189,12 +189,15 @@ class Bench:
     def pca(self) -> None:
         from sklearn.decomposition import PCA
 
+        def rebuild(peer: PCA, x: Array) -> Array:
+            return peer.inverse_transform(peer.transform(x))
+
         heading("ms, and the ratio to scikit-learn", "k", "fit", "encode", "reconstruct")
         for rows, columns, k in [(7_291, 256, 16), (60_000, 784, 30), (500, 20_000, 20), (1_000_000, 30, 5), (5_000, 3_000, 40)]:
             job = Job([columns, k], rows)
             x, cells = self.data(job), []
             peer = PCA(k).fit(x)
-            verbs = {"": PCA(k).fit, "encode": peer.transform, "reconstruct": lambda x, peer=peer: peer.inverse_transform(peer.transform(x))}
+            verbs = {"": PCA(k).fit, "encode": peer.transform, "reconstruct": partial(rebuild, peer)}
             for option, verb in verbs.items():
                 ours, theirs = self.race(self.ours("pca", job, option), timer(partial(verb, x)), rest=0.3)
                 cells.append(f"{ms(ours)}, {ratio(theirs, ours)}")
@@ -203,11 +206,14 @@ class Bench:
     def outliers(self) -> None:
         from pyod.models.auto_encoder import AutoEncoder
 
+        def fit(x: Array) -> None:
+            AutoEncoder(verbose=0).fit(x)
+
         heading("shape", "layerwise, ms", "PyOD's autoencoder, ms", "ratio")
         for rows, columns in [(200, 30), (2_000, 166), (6_000, 9)]:
             job = Job([columns, 1], rows)
             x = self.data(job)
-            ours, theirs = self.race(self.ours("outliers", job), timer(lambda x=x: AutoEncoder(verbose=0).fit(x)))
+            ours, theirs = self.race(self.ours("outliers", job), timer(partial(fit, x)))
             show(f"{rows:,} × {columns}", ms(ours), ms(theirs), ratio(theirs, ours))
 
 

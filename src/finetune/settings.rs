@@ -36,7 +36,7 @@ impl Settings {
             rate: 5e-3,
             decoupled_decay: 0.3,
             dropout: (3.0 / root).min(0.3),
-            gating: Some(Gating { rate: 0.06, penalty: 0.1 / root }),
+            gating: Some(Gating { rate: 0.06, penalty: 0.3 / root }),
             ..Defaults::PLAIN
         };
         Self { defaults, noise: 0.0, pool: None }
