@@ -17,6 +17,8 @@ const WORTH_MORE: f64 = 0.25;
 const LONGER_RUNS: usize = 3;
 /// An error below this share of the baseline is not worth a longer run.
 const NEGLIGIBLE: f64 = 0.002;
+/// Rows so far apart that they may bear this much noise are likelier to need it than gates.
+const HEAVY_NOISE: f64 = 0.6;
 /// The most rows that a trial trains on when the caller has fixed the epochs.
 const BRIEF_ROWS: usize = 5000;
 
@@ -45,11 +47,11 @@ pub(super) fn train(task: &Task<'_>, start: &[Layer]) -> Result<Trained> {
     {
         return Ok(with_pool(trained, true));
     }
-    let search = Search {
-        task,
-        start: &start,
-        candidates: [Settings::gated(rows), noisy, Settings::free(rows)],
-    };
+    let mut candidates = [Settings::gated(rows), noisy, Settings::free(rows)];
+    if noisy.noise > HEAVY_NOISE {
+        candidates.swap(0, 1);
+    }
+    let search = Search { task, start: &start, candidates };
     let trained = match folds.filter(|_| !is_fixed) {
         Some(folds) if training.chooses_its_budget() => return search.thoroughly(&folds, pooled),
         Some(folds) => search.briefly(folds)?,
@@ -70,6 +72,7 @@ pub(super) fn train(task: &Task<'_>, start: &[Layer]) -> Result<Trained> {
 struct Search<'a> {
     task: &'a Task<'a>,
     start: &'a [Layer],
+    /// The likeliest first.
     candidates: [Settings; 3],
 }
 

@@ -39,7 +39,11 @@ pub(super) fn pretrain(data: &mut Dataset<'_>, configs: &[LayerConfig]) -> Resul
         let architecture = Architecture { frozen, ..Architecture::new(layers) };
         let mut problem =
             reconstruction::problem(stage, architecture, &[config.noise], (data, &output))?;
-        (problem.defaults, problem.objective.emphasis) = (config.defaults, EMPHASIS);
+        problem.defaults = config.defaults;
+        if let Noise::Swap(p) = config.noise {
+            problem.objective.emphasis = EMPHASIS;
+            problem.baseline *= 1.0 + p * f64::from(EMPHASIS - 1.0);
+        }
         let Trained { mut layers, history } = if stack.was_stopped() {
             problem.unreached()
         } else {

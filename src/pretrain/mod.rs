@@ -13,14 +13,12 @@ use crate::autoencoder::reconstruction::{check_size, defaults};
 use crate::data::{Rows, Table};
 use crate::error::{check_columns, check_option};
 use crate::model::Network;
-use crate::training::{Dataset, Defaults, Setup, setup_options, validation_option};
+use crate::training::{Dataset, Defaults, Setup, setup_options, steps_for, validation_option};
 use crate::{Activation, Chunks, Error, Float, Layer, Noise, Result, Stack, Training};
 
 // Without noise, a layer as wide as its input learns worse features than a random one.
 const FIRST_NOISE: Noise = Noise::Swap(0.5);
 const LATER_NOISE: Noise = Noise::Swap(0.2);
-/// Undoing swaps takes larger weights than copying does, and so a higher rate.
-const SWAP_RATE: f64 = 0.015;
 
 /// Trains a stack of layers without labels, one at a time, each as an autoencoder of the clean
 /// outputs of those before it.
@@ -230,7 +228,10 @@ impl Pretrainer {
         let noise = own.noise.or(self.all_layers.noise).unwrap_or(noise);
         let defaults = match noise {
             _ if self.is_auto => auto::defaults(rows),
-            Noise::Swap(_) => Defaults { rate: SWAP_RATE, ..defaults(rows) },
+            // Undoing swaps is harder than copying, and takes larger weights.
+            Noise::Swap(_) => {
+                Defaults { rate: 0.015, steps: steps_for(3600, rows), ..defaults(rows) }
+            }
             _ => defaults(rows),
         };
         let start = self.start.as_ref().map(|stack| match layer {
