@@ -1,6 +1,6 @@
 //! Predicts one column of a CSV or Parquet file from the others, with and without pre-training.
 //!
-//! `cargo run --release --features arrow --example table -- [FILE TARGET]`
+//! `cargo run --release --features table-example --example table -- [FILE TARGET]`
 //!
 //! A target of text is classified, and one of numbers regressed. Without arguments, this finds the
 //! species of the embedded penguins.

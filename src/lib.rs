@@ -30,6 +30,7 @@
 //! | [`OutlierDetector`] | [`OutlierModel`] | atypical rows |
 //! | [`Imputer`] | [`ImputerModel`] | missing cells |
 //!
+//! For a table, start from [`Pretrainer::auto`], and describe its names and categories with [`Columns`].
 //! [`Training`] holds the options that all networks share. The package's `docs` folder has a guide.
 //!
 //! # Features
@@ -101,7 +102,8 @@ pub use {arrow_array, arrow_cast, arrow_schema};
     feature = "onnx",
     feature = "pca",
     feature = "plot",
-    feature = "progress"
+    feature = "progress",
+    feature = "table-example"
 ))]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/guide.md")]

@@ -128,8 +128,9 @@ impl<'a> Rows<'a> {
         visit: &mut Visitor<'_>,
     ) -> Result<usize> {
         let mut check = |chunk: Table<'_>| {
+            chunk.check_size()?;
             check_shape("columns", *columns.get_or_insert(chunk.columns()), chunk.columns())?;
-            chunk.check_size().and(check_columns(chunk.columns()))
+            check_columns(chunk.columns())
         };
         let chunks = match self {
             Self::Table(x) => return check(*x).and_then(|()| visit(*x)).map(|_| x.rows()),

@@ -231,3 +231,14 @@ fn no_columns_are_named_as_the_cause() {
     assert!(matches!(Imputer::new().fit(&empty), Err(Error::NoColumns)));
     assert!(matches!(OutlierDetector::new().fit(&empty), Err(Error::NoColumns)));
 }
+
+#[test]
+#[cfg(target_pointer_width = "64")]
+fn endless_validation_and_labelled_rows_are_refused_at_once() -> Result<()> {
+    let (x, row) = (normal(20, 3, 1), normal(1, 3, 2));
+    let (endless, stack) =
+        (row.broadcast((1 << 32, 3)).unwrap(), Pretrainer::new(&[3, 2]).untrained(&x)?);
+    assert_names(Autoencoder::new(3, 2).validation(&endless).fit(&x), "rows in memory");
+    assert_names(FineTuner::new(&stack).regress(&endless, &endless), "rows in memory");
+    Ok(())
+}
