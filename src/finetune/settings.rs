@@ -54,7 +54,7 @@ impl Settings {
     /// For answers that many columns share, as in images: noise in proportion to the `gap`, and no gates.
     pub fn noisy(rows: usize, gap: Gap) -> Self {
         let defaults = Defaults { dropout: 0.15, gating: None, ..Self::gated(rows).defaults };
-        Self { defaults, noise: ((5.0 * gap.0).round() / 100.0).min(1.0), pool: None }
+        Self { defaults, noise: ((5.0 * gap.0).round() / 100.0).min(0.8), pool: None }
     }
 
     /// For labelled `rows` beside a `pool` of unlabelled ones. In many columns the gap grows, but the
@@ -66,7 +66,7 @@ impl Settings {
             masking: masking(0.035 * gap.0).min(0.5) as f32,
         };
         let defaults = Defaults { batch_size, steps, rate: 3e-3, dropout: 0.1, ..Defaults::PLAIN };
-        Self { defaults, noise: Self::noisy(rows, gap).noise.min(0.8), pool: Some(strength) }
+        Self { defaults, noise: Self::noisy(rows, gap).noise, pool: Some(strength) }
     }
 
     /// The same at a rate that suits few rows, which should not undo what pre-training has learned.
