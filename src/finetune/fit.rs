@@ -24,6 +24,12 @@ impl<'a> Start<'a> {
     }
 }
 
+/// The rows whose weight is not 0, unless that is all of them.
+fn counted_rows(weights: Option<&[f32]>) -> Option<Vec<usize>> {
+    let weights = weights.filter(|weights| weights.contains(&0.0))?;
+    Some((0..weights.len()).filter(|&row| weights[row] > 0.0).collect())
+}
+
 impl FineTuner<'_> {
     pub(super) fn train_classifier(
         &self,
@@ -108,7 +114,10 @@ impl FineTuner<'_> {
         let mut data = self.prepare(x)?;
         check_shape("rows of targets", x.rows(), targets.rows())?;
         check_columns(targets.columns())?;
-        let output = self.target_scaler(targets, &data)?;
+        let mut output = self.target_scaler(targets, &data)?;
+        if let Some(rows) = counted_rows(weights.as_deref()) {
+            output = self.target_scaler(targets.copy_rows(&rows).table(), &data)?;
+        }
         data.answers = Answers { truth: Truth::Values(targets), weights: weights.as_deref() };
         match (self.validation, &mut data.validation) {
             (Some(Validation::Targets(given)), Some((x, answers))) => {
@@ -221,6 +230,32 @@ impl FineTuner<'_> {
         target: Target,
         outputs: usize,
     ) -> Result<Compiled> {
+        // The share held out must be of the rows that count, or it may have none of them.
+        if let Some(rows) = self.setup.training.hold_out.and(counted_rows(data.answers.weights)) {
+            let (labels, values): (Vec<u32>, _);
+            let x = x.copy_rows(&rows);
+            let truth = match data.answers.truth {
+                Truth::Labels(all) => {
+                    labels = rows.iter().map(|&row| all[row]).collect();
+                    Truth::Labels(&labels)
+                }
+                Truth::Values(all) => {
+                    values = all.copy_rows(&rows);
+                    Truth::Values(values.table())
+                }
+                _ => unreachable!("there are answers"),
+            };
+            let weights = Vec::from_iter(rows.iter().map(|&row| data.answers.weight(row as u32)));
+            let mut rows = Rows::Table(x.table());
+            let survey = Survey::take(&mut rows, &data.scaler, "the training data", data.threads)?;
+            let answers = Answers { truth, weights: Some(&weights) };
+            return self.train(
+                x.table(),
+                Dataset { rows, survey, answers, ..data },
+                target,
+                outputs,
+            );
+        }
         let (start, is_resumed) = (self.start.network(), !matches!(self.start, Start::Stack(_)));
         let chain = |(layers, weight): (&[Layer], f32)| {
             Ok((self.layers(layers, &data.scaler, outputs)?, weight))

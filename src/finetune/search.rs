@@ -41,7 +41,7 @@ pub(super) fn train(task: &Task<'_>, start: &[Layer]) -> Result<Trained> {
     let judges_pool = folds.is_some() && training.chooses_its_budget();
     if let Some(trained) = pooled
         .filter(|_| !judges_pool)
-        .map(|pooled| refit(task, &start, &pooled, 1.0))
+        .map(|pooled| refit(task, &start, &pooled, None))
         .transpose()?
         .flatten()
     {
@@ -63,7 +63,7 @@ pub(super) fn train(task: &Task<'_>, start: &[Layer]) -> Result<Trained> {
             let settings = if task.is_classification() { noisy } else { Settings::free(rows) };
             let plain =
                 Settings { defaults: Defaults { gating: None, ..settings.defaults }, ..settings };
-            refit(task, &start, &plain, 1.0)?.expect("there is no pool")
+            refit(task, &start, &plain, None)?.expect("there is no pool")
         }
     };
     Ok(if pooled.is_some() { with_pool(trained, false) } else { trained })
@@ -136,8 +136,10 @@ impl Search<'_> {
             start: &|_| self.start.to_vec(),
         })?;
         let mut trained =
-            refit(self.task, self.start, &best.settings, 1.0)?.expect("there is no pool");
-        if !is_thinned && given.epochs <= Some(budget) && !self.task.is_validated() {
+            refit(self.task, self.start, &best.settings, None)?.expect("there is no pool");
+        let is_like_trial =
+            !is_thinned && given.epochs <= Some(budget) && trained.history.stop == Stop::Completed;
+        if is_like_trial && !self.task.is_validated() {
             trained = self.calibrated(trained, &best, &folds);
         }
         Ok(trained)
@@ -159,7 +161,7 @@ impl Search<'_> {
     /// The model for a winning `trial`, unless its pool misleads it.
     fn finish(&self, trial: &Trial, folds: &Folds) -> Result<Option<Trained>> {
         if self.task.is_validated() && !trial.was_stopped() {
-            let trained = refit(self.task, self.start, &trial.settings, 1.0)?;
+            let trained = refit(self.task, self.start, &trial.settings, None)?;
             return Ok(trained.map(|mut trained| {
                 let error = trained.history.validation_errors[trained.history.kept_epoch - 1];
                 trained.history.held_out = Some(HeldOut {
@@ -176,9 +178,13 @@ impl Search<'_> {
             true => {
                 Some(Trained { layers: trial.members[0].clone(), history: trial.history.clone() })
             }
-            false => refit(self.task, self.start, &trial.settings, trial.progress)?,
+            false => refit(self.task, self.start, &trial.settings, Some(trial.progress))?,
         };
-        Ok(trained.map(|trained| self.calibrated(trained, trial, folds)))
+        // The trial says nothing about a later run that a callback has cut short.
+        Ok(trained.map(|trained| match trained.history.stop {
+            Stop::Callback if !trial.was_stopped() => trained,
+            _ => self.calibrated(trained, trial, folds),
+        }))
     }
 
     fn calibrated(
@@ -206,21 +212,23 @@ fn better(earlier: Trial, later: Trial) -> Trial {
     best
 }
 
-/// Trains on all rows for this share of the schedule. `None` if the pool's guard refuses it.
+/// Trains on all rows. `None` if the pool's guard refuses it. If a trial has chosen the share of the
+/// schedule to stop at, patience has had its say there.
 fn refit(
     task: &Task<'_>,
     start: &[Layer],
     settings: &Settings,
-    progress: f64,
+    progress: Option<f64>,
 ) -> Result<Option<Trained>> {
-    let (problem, training, mut data) =
-        (task.problem(start.to_vec(), settings)?, task.training(), task.data());
+    let (problem, mut training, mut data) =
+        (task.problem(start.to_vec(), settings)?, task.training().clone(), task.data());
+    training.patience.take_if(|_| progress.is_some());
     data.validation = task.validation;
     let mut fit = match training.hold_out {
-        Some(_) => Fit::new(problem, task.x.rows(), training),
-        None => Fit::on_rows(problem, task.rows.clone(), task.x.rows(), training),
+        Some(_) => Fit::new(problem, task.x.rows(), &training),
+        None => Fit::on_rows(problem, task.rows.clone(), task.x.rows(), &training),
     };
-    fit.stop_at(progress);
+    fit.stop_at(progress.unwrap_or(1.0));
     while !fit.is_finished() {
         fit.advance(&mut data)?;
         if fit.is_misled() && fit.history().stop != Stop::Callback {

@@ -12,6 +12,8 @@ use crate::{Epoch, History, Layer, Result, Stage, Stop, Training};
 
 /// How often the held-out rows are looked at in a run.
 const CHECKPOINTS: usize = 16;
+/// The most of the caller's own epochs between two looks. Callbacks are only heard at those.
+const LONGEST_STRIDE: usize = 64;
 /// A resumed model moves on only if that lowers the held-out rows' total error by this much. Training
 /// on what it already knows would only make it forget what the new rows do not show.
 const WORTH_LEARNING: f64 = 0.5;
@@ -70,10 +72,12 @@ impl Trials<'_> {
             _ => 0.0,
         };
         let (mut best, mut is_misled): (Option<Trial>, _) = (None, false);
-        let mut least = f64::INFINITY;
+        let (mut least, mut last_gain) = (f64::INFINITY, 0);
+        let stride = (epochs.div_ceil(CHECKPOINTS))
+            .min(training.patience.unwrap_or(epochs))
+            .min(if training.chooses_its_budget() { epochs } else { LONGEST_STRIDE });
         while history.errors.len() < epochs && history.stop == Stop::Completed {
             let done = history.errors.len();
-            let stride = epochs.div_ceil(CHECKPOINTS).min(training.patience.unwrap_or(epochs));
             let until = if done == 0 { 1 } else { epochs.min(done + stride) };
             threads::try_for_each(limit.min(members.len()), members.iter_mut(), |member| {
                 let mut data = task.data();
@@ -89,7 +93,9 @@ impl Trials<'_> {
             let mix = Mix::fit(task, folds, &[&scores], if task.is_resumed { 0 } else { 4 });
             let validation_error = mix.error;
             if best.is_none() || mix.error < least - margin {
-                least = mix.error.min(least);
+                if mix.error < least {
+                    (least, last_gain) = (mix.error, until);
+                }
                 let (members, progress) = (
                     members.iter_mut().map(|member| std::mem::take(&mut member.layers)).collect(),
                     until as f64 / epochs as f64,
@@ -110,9 +116,7 @@ impl Trials<'_> {
                 2 * members.iter().filter(|member| member.fit.is_misled()).count() > members.len();
             if until < epochs
                 && (is_misled
-                    || training
-                        .patience
-                        .is_some_and(|patience| until - history.kept_epoch >= patience))
+                    || training.patience.is_some_and(|patience| until - last_gain >= patience))
             {
                 history.stop = Stop::EarlyStopping;
             }

@@ -276,3 +276,67 @@ fn trials_can_be_watched_and_stopped() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn endless_epochs_end_by_patience_or_a_callback() -> Result<()> {
+    let (x, y) = half_noise(60, 1);
+    let endless = || Training::new().epochs(usize::MAX).schedule(Schedule::Constant);
+    let impatient = |epoch: &Epoch| match epoch.epoch {
+        20.. => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    };
+    for stack in stacks(&[8], &x) {
+        for (training, stop) in [
+            (endless().patience(5), Stop::EarlyStopping),
+            (endless().patience(5).hold_out(0.2), Stop::EarlyStopping),
+            (endless().callback(impatient), Stop::Callback),
+        ] {
+            let regressor = FineTuner::new(&stack).training(training).regress(&x, &y)?;
+            assert_eq!(regressor.history()[0].stop, stop);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_run_that_is_cut_short_does_not_claim_its_trials_error() -> Result<()> {
+    let (x, test) = (uniform(60, 3, 1), uniform(500, 3, 2));
+    let stack = Pretrainer::new(&[3, 16]).fit(&x)?;
+    let fit = |training| FineTuner::new(&stack).training(training).classify(&x, &above(&x, 0.0));
+    for seed in 0..4 {
+        let classifier = fit(Training::new().patience(1).seed(seed))?;
+        let (said, loss) = (
+            classifier.history()[0].held_out.unwrap().error,
+            log_loss(&classifier, &test, &above(&test, 0.0)),
+        );
+        assert!(loss < said + 0.15, "{loss} from {classifier}");
+    }
+    let at_once = Training::new().callback(|epoch| match epoch.stage {
+        Stage::Whole => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    });
+    for training in [at_once.clone(), at_once.epochs(50)] {
+        assert_eq!(fit(training)?.history()[0].held_out, None);
+    }
+    Ok(())
+}
+
+#[test]
+fn rows_without_weight_are_not_held_out_and_do_not_scale_the_targets() -> Result<()> {
+    let x = uniform(400, 3, 1);
+    let weights = Array1::from_shape_fn(400, |row| f64::from(row < 40));
+    let y = first_column(&x) * weights.mapv(|weight| 1e6 - 999_999.0 * weight).insert_axis(Axis(1));
+    for stack in stacks(&[16], &x) {
+        let tuner = FineTuner::new(&stack).row_weights(&weights);
+        let holding = tuner.clone().training(Training::new().hold_out(0.25));
+        for (tuner, rows) in [(&tuner, 40), (&holding, 10)] {
+            let regressor = tuner.regress(&x, &y)?;
+            assert_eq!(regressor.history()[0].held_out.unwrap().rows, rows);
+            assert!(regressor.target_scaler().spread()[0] < 1.0);
+            assert!(r_squared(&regressor.predict(&x)?, &first_column(&x)) > 0.9);
+        }
+        let held_out = holding.classify(&x, &above(&x, 0.0))?.history()[0].held_out.unwrap();
+        assert!(held_out.rows <= 10 && held_out.baseline > 0.5, "{held_out:?}");
+    }
+    Ok(())
+}
