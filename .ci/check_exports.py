@@ -78,6 +78,10 @@ def check_onnx(path: Path, cells: str) -> float:
             assert found.dtype == EXACT_OUTPUTS.get(name, cells), f"{name} is {found.dtype}"
             worst = max(worst, difference(found.astype(np.float64), expected[name], rows))
 
+    if path.name.startswith("outlier-ties"):
+        x_with_nan = np.array([[0, np.nan], [0, 1]], cells)
+        assert runtime.run(["flags"], {"x": x_with_nan})[0].tolist() == [True, False], "NaN passes"
+
     results = tract.onnx().load(path).into_model().into_runnable().run([x])
     for name, found in zip(expected, results, strict=True):
         worst = max(worst, difference(found.to_numpy().astype(np.float64), expected[name]))

@@ -2,6 +2,7 @@
 """The peers' accuracy on the splits that the examples use.
 
     python benches/accuracy.py USPS_FOLDER ADBENCH_FOLDER
+    python benches/accuracy.py plant PLANT.npz
 """
 
 import sys
@@ -9,8 +10,8 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from pyod.models.auto_encoder import AutoEncoder
-from rivals import Array
+from numpy.typing import NDArray as Array
+from sklearn.covariance import EmpiricalCovariance
 from sklearn.ensemble import IsolationForest
 from sklearn.impute import KNNImputer
 from sklearn.metrics import roc_auc_score
@@ -40,6 +41,8 @@ def few_labels(train: Labelled, test: Labelled, draw: int) -> dict[str, float]:
 
 
 def outliers(path: Path, clean: bool) -> dict[str, float]:
+    from pyod.models.auto_encoder import AutoEncoder
+
     table = np.load(path)
     stride = -(-len(table["y"]) // 10_000)
     x, y = table["X"][::stride].astype("f4"), table["y"][::stride]
@@ -52,6 +55,19 @@ def outliers(path: Path, clean: bool) -> dict[str, float]:
         "PyOD's autoencoder": AutoEncoder(verbose=0).fit(train).decision_function(test),
     }
     return {peer: roc_auc_score(y[~trains], values) for peer, values in scores.items()}
+
+
+def plant(path: Path) -> None:
+    """A faulty row is detected if it scores above 99% of the normal run."""
+    runs = np.load(path)
+    scale = StandardScaler().fit(runs["train"].astype("f8")).transform
+    train, test, normal = scale(runs["train"]), scale(np.vstack([runs["normal"], *runs["faults"]])), len(runs["normal"])
+    scores = {
+        "isolation forest": -IsolationForest(random_state=0).fit(train).score_samples(test),
+        "5th neighbour": NearestNeighbors(n_neighbors=5).fit(train).kneighbors(test)[0][:, -1],
+        "Mahalanobis distance": EmpiricalCovariance().fit(train).mahalanobis(test),
+    }
+    report("detected", [{peer: np.mean(s[normal:] > np.quantile(s[:normal], 0.99)) for peer, s in scores.items()}])
 
 
 def with_gaps(x: Array, seed: int) -> Array:
@@ -83,6 +99,10 @@ def main(usps: Path, adbench: Path) -> None:
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore")
-    if len(sys.argv) != 3:
-        sys.exit(__doc__)
-    main(Path(sys.argv[1]), Path(sys.argv[2]))
+    match sys.argv[1:]:
+        case ["plant", path]:
+            plant(Path(path))
+        case [usps, adbench]:
+            main(Path(usps), Path(adbench))
+        case _:
+            sys.exit(__doc__)

@@ -1,18 +1,19 @@
 //! Finds damaged digits and says which pixels are to blame. Given a folder of ADBench tables, it
-//! measures the ROC AUC on each instead.
+//! measures the ROC AUC on each instead, and given the Tennessee Eastman runs, how many faults it detects.
 //!
-//! `cargo run --release --example outliers [ADBENCH_FOLDER]`
+//! `cargo run --release --example outliers [ADBENCH_FOLDER | PLANT.npz]`
 
 mod common;
 
 use std::path::{Path, PathBuf};
 
 use common::Outcome;
-use layerwise::OutlierDetector;
-use layerwise::ndarray::{Array1, Axis, s};
+use layerwise::ndarray::{Array1, Array2, Array3, Axis, s};
+use layerwise::{OutlierDetector, Training};
 
 fn main() -> Outcome {
     match std::env::args().nth(1) {
+        Some(file) if file.ends_with(".npz") => watch_plant(Path::new(&file)),
         Some(folder) => measure(Path::new(&folder)),
         None => demonstrate(),
     }
@@ -49,16 +50,21 @@ fn measure(folder: &Path) -> Outcome {
         folder.read_dir()?.map(|entry| Ok(entry?.path())).collect::<Outcome<_>>()?;
     paths.retain(|path| path.extension().is_some_and(|extension| extension == "npz"));
     paths.sort();
-    let mut means = [0.0; 2];
-    println!("ROC AUC with clean, and with contaminated, training rows");
+    let mut means = [0.0; 3];
+    println!(
+        "ROC AUC with clean training rows, contaminated ones, and those with `contamination(0.1)`"
+    );
     for path in &paths {
         let (x, is_outlier) = common::adbench(path)?;
         let (x, stride) = (x.mapv(|cell| cell as f32), is_outlier.len().div_ceil(10_000));
         let (train, test): (Vec<usize>, Vec<usize>) =
             (0..x.nrows()).step_by(stride).partition(|row| row / stride % 5 < 3);
         let clean: Vec<usize> = train.iter().copied().filter(|&row| !is_outlier[row]).collect();
-        for (rows, mean) in [clean, train].iter().zip(&mut means) {
+        for ((rows, share), mean) in
+            [(&clean, 0.0), (&train, 0.0), (&train, 0.1)].into_iter().zip(&mut means)
+        {
             let scores = OutlierDetector::new()
+                .contamination(share)
                 .fit(&x.select(Axis(0), rows))?
                 .scores(&x.select(Axis(0), &test))?;
             let auc = roc_auc(&scores, &is_outlier.select(Axis(0), &test));
@@ -67,7 +73,33 @@ fn measure(folder: &Path) -> Outcome {
         }
         println!("{}", path.file_stem().unwrap_or_default().display());
     }
-    println!("{:.4}  {:.4}  mean", means[0], means[1]);
+    println!("{:.4}  {:.4}  {:.4}  mean", means[0], means[1], means[2]);
+    Ok(())
+}
+
+/// The file has a run to `train` on, another `normal` one, and a run for each of the `faults`. A faulty
+/// row is detected if it scores above 99% of that second run.
+fn watch_plant(path: &Path) -> Outcome {
+    let mut file = ndarray_npy::NpzReader::new(std::fs::File::open(path)?)?;
+    let (train, normal): (Array2<f32>, Array2<f32>) =
+        (file.by_name("train")?, file.by_name("normal")?);
+    let faults: Array3<f32> = file.by_name("faults")?;
+    let faulty = faults.to_shape((faults.len() / train.ncols(), train.ncols()))?;
+    let percent = |flags: Array1<bool>| 100.0 * flags.mapv(f64::from).sum() / flags.len() as f64;
+    for seed in 0..5 {
+        let detector = OutlierDetector::new().training(Training::new().seed(seed)).fit(&train)?;
+        let mut scores = detector.scores(&normal)?.to_vec();
+        scores.sort_by(f32::total_cmp);
+        let place = 0.99 * (scores.len() - 1) as f32;
+        let [below, above] = [place.floor(), place.ceil()].map(|place| scores[place as usize]);
+        let limit = below + place.fract() * (above - below);
+        println!(
+            "seed {seed}: {:.1}% detected. Its own threshold flags {:.1}%, and {:.1}% of normal rows",
+            percent(detector.scores(&faulty)?.mapv(|score| score > limit)),
+            percent(detector.flags(&faulty)?),
+            percent(detector.flags(&normal)?)
+        );
+    }
     Ok(())
 }
 

@@ -54,6 +54,7 @@ mod finetune;
 mod imputer;
 mod io;
 mod kernels;
+mod masked;
 mod model;
 mod objective;
 mod outliers;

@@ -9,7 +9,7 @@ mod reference;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use cpu::{Compiled, Pipeline, check_memory, network_accessors};
+pub(crate) use cpu::{Compiled, Formula, Pipeline, check_memory, network_accessors};
 pub(crate) use gates::Gating;
 pub(crate) use optimizer::Descent;
 pub use optimizer::{Optimizer, Schedule};

@@ -9,6 +9,7 @@ pub(crate) mod encoding;
 mod extents;
 pub(crate) mod findings;
 mod joiner;
+pub(crate) mod linear;
 mod ranges;
 mod refit;
 mod restore;

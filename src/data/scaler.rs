@@ -115,10 +115,6 @@ impl Scaler {
         Self { knees: padded, ..self }
     }
 
-    pub(crate) fn with_spreads(&self, spreads: Vec<f64>) -> Self {
-        self.edited(|rule| rule.spread = spreads)
-    }
-
     /// The same units, clipping only what `other` clips too.
     pub(crate) fn widened_to(&self, other: &Self) -> Self {
         self.edited(|Affine { low, high, .. }| {
@@ -130,7 +126,7 @@ impl Scaler {
     }
 
     /// This scaler after an `edit` of its numbers, with those that follow from them made anew.
-    pub(super) fn edited(&self, edit: impl FnOnce(&mut Affine<f64>)) -> Self {
+    pub(crate) fn edited(&self, edit: impl FnOnce(&mut Affine<f64>)) -> Self {
         let mut rule = self.double.clone();
         edit(&mut rule);
         let Self { double, single, .. } = Self::new(rule.low, rule.high, rule.centre, rule.spread);

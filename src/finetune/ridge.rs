@@ -1,8 +1,9 @@
 //! Ridge regression on fixed features, for few rows. With `A = (K + λ W⁻¹)⁻¹` for the rows' inner
 //! products `K` and weights `W`, and `α = A·y`, leaving row i out would have predicted `yᵢ − αᵢ / Aᵢᵢ`.
 
-use ndarray::{Array1, Array2, ArrayView2, Axis, s};
+use ndarray::{Array1, Array2, ArrayView2, Axis};
 
+use crate::data::linear::inverse_root;
 use crate::{Activation, Layer};
 
 pub(super) struct Ridge {
@@ -36,7 +37,7 @@ impl Ridge {
             .iter_mut()
             .zip(weights)
             .for_each(|(cell, &weight)| *cell += penalty * variance / f64::from(weight));
-        let root = inverse_root(matrix);
+        let root = inverse_root(matrix.view());
         let alpha = root.t().dot(&root.dot(&y.mapv(f64::from)));
         let left_out = &y
             - (&alpha / root.pow2().sum_axis(Axis(0)).insert_axis(Axis(1)))
@@ -47,21 +48,4 @@ impl Ridge {
             (alpha.sum_axis(Axis(0)) * constant).mapv(|cell| cell as f32) - self.means.dot(&slopes);
         (Layer::from_weights(slopes, Activation::Linear).with_bias(bias), left_out)
     }
-}
-
-/// `L⁻¹` for the Cholesky factor `L` of a positive definite `matrix`, whose inverse is then `L⁻ᵀ·L⁻¹`.
-fn inverse_root(mut matrix: Array2<f64>) -> Array2<f64> {
-    let mut inverse = Array2::eye(matrix.nrows());
-    for i in 0..matrix.nrows() {
-        for j in 0..=i {
-            let rest = matrix[[i, j]] - matrix.slice(s![i, ..j]).dot(&matrix.slice(s![j, ..j]));
-            matrix[[i, j]] = if j < i { rest / matrix[[j, j]] } else { rest.max(1e-300).sqrt() };
-        }
-        let (done, mut rest) = inverse.view_mut().split_at(Axis(0), i);
-        for (j, earlier) in done.outer_iter().enumerate() {
-            rest.row_mut(0).scaled_add(-matrix[[i, j]], &earlier);
-        }
-        rest.row_mut(0).mapv_inplace(|cell| cell / matrix[[i, i]]);
-    }
-    inverse
 }

@@ -7,6 +7,7 @@ mod activation;
 pub(crate) mod affine;
 #[cfg(target_arch = "x86_64")]
 mod bf16;
+pub(crate) mod cellwise;
 pub(crate) mod classes;
 pub(crate) mod groups;
 pub(crate) mod loss;

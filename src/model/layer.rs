@@ -105,6 +105,16 @@ impl Layer {
         self
     }
 
+    /// This layer with only some of its `outputs`.
+    pub(crate) fn only_outputs(&self, outputs: &[usize]) -> Self {
+        let weight = |(input, own): (usize, usize)| self.weights[[input, outputs[own]]];
+        Self::from_weights(
+            Array2::from_shape_fn((self.inputs(), outputs.len()), weight),
+            self.activation,
+        )
+        .with_bias(outputs.iter().map(|&output| self.bias[output]))
+    }
+
     pub(crate) fn is_finite(&self) -> bool {
         // Without an early exit, this is vectorised.
         self.weights.fold(self.bias.iter().all(|b| b.is_finite()), |all, w| all & w.is_finite())

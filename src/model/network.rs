@@ -90,3 +90,9 @@ pub(crate) struct Refills {
     /// What keeps a guess from running away.
     pub ranges: Ranges,
 }
+
+impl Refills {
+    pub fn none() -> Self {
+        Self { count: 0, ranges: Ranges::new([].into_iter()) }
+    }
+}

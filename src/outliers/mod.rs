@@ -1,29 +1,43 @@
-//! Outlier detection: a row that a denoising autoencoder rebuilds badly is atypical.
+//! Outlier detection. A row is atypical if it is badly rebuilt in any of three `views`: each cell from the
+//! rest of its row, the row from its nearest prototype, and each value from its own column.
 
+mod blame;
+mod cells;
+mod fit;
+mod folds;
+mod marginals;
 mod model;
-mod typical;
+mod prototypes;
+mod screen;
+mod units;
+mod views;
 
-use ndarray::ArrayRef2;
+use ndarray::{ArrayRef2, ArrayView1};
 
+pub use self::blame::Blame;
+pub use self::model::OutlierModel;
 use self::model::check_rate;
-pub use self::model::{Blame, OutlierModel};
-use crate::autoencoder::reconstruction::{self, Output, check_size};
-use crate::backend::Compiled;
-use crate::data::{OwnedTable, Rows, Scaler, Selection, Table};
-use crate::error::{check_columns, check_rows};
-use crate::model::{Architecture, Network};
-use crate::random::Stream;
-use crate::training::{Dataset, Defaults, Order, Setup, Trained, setup_options};
-use crate::{Activation, Float, Noise, Result, Scaling, Stage};
+use self::units::{floors, units};
+#[cfg(feature = "files")]
+pub(crate) use self::{
+    cells::Cells,
+    marginals::{KNOTS, Marginals},
+    prototypes::Prototypes,
+    views::{Scales, Views},
+};
+use crate::data::{OwnedTable, Table};
+use crate::error::{check_columns, check_option};
+use crate::model::check_widths;
+use crate::random::Key;
+use crate::training::{Setup, setup_options};
+use crate::{Float, Result};
 
 const DEFAULT_RATE: f64 = 0.01;
 
-// The small network that picks the rows for the real one.
-const SCOUT_UNITS: usize = 16;
-const SCOUT_STEPS: usize = 100;
-const SCOUT_ROWS: usize = 4096;
+/// How far a precision matrix is shrunk, as a share of each feature's variance given the others.
+const NOISE: f64 = 0.5;
 
-/// Learns what typical rows look like, from rows that may include some outliers.
+/// Learns what normal rows look like, and sets a threshold for a chosen rate of false alarms.
 ///
 /// ```
 /// use layerwise::{OutlierDetector, ndarray::{Array2, array}};
@@ -38,6 +52,7 @@ const SCOUT_ROWS: usize = 4096;
 #[must_use]
 pub struct OutlierDetector {
     rate: Option<f64>,
+    contamination: f64,
     hidden: Option<usize>,
     calibration: Option<OwnedTable>,
     setup: Setup,
@@ -55,13 +70,19 @@ impl OutlierDetector {
         Self { rate: Some(rate), ..self }
     }
 
-    /// The number of hidden units. The default is 128.
+    /// Says that up to this share of the training rows, from 0 to 0.5, are not normal. The strangest
+    /// are then set aside. By default all rows count as normal, except for a few wild ones.
+    pub fn contamination(self, share: f64) -> Self {
+        Self { contamination: share, ..self }
+    }
+
+    /// The units in each of the network's two hidden layers. The default is 64.
     pub fn hidden(self, units: usize) -> Self {
         Self { hidden: Some(units), ..self }
     }
 
-    /// Keeps a copy of these normal rows, and sets the threshold on them. By default about a
-    /// fifth of the rows is kept out of training for that. For data that drifts, give the latest rows.
+    /// Keeps a copy of these normal rows, and sets the threshold on them. By default it is set on
+    /// the training rows, by cross-fitting. For data that drifts, give the latest rows.
     pub fn calibration<T: Float>(self, x: &ArrayRef2<T>) -> Self {
         Self { calibration: Some(Table::of(x).to_owned()), ..self }
     }
@@ -74,81 +95,25 @@ impl OutlierDetector {
     /// If an option or a cell is invalid, there are fewer than two rows, or training diverges. Too
     /// few rows for the rate is not an error until [`flags`](OutlierModel::flags) is called.
     pub fn fit<T: Float>(&self, x: &ArrayRef2<T>) -> Result<OutlierModel> {
-        self.train(Table::of(x))
+        self.check(x.ncols()).and_then(|()| self.train(Table::of(x)))
     }
 
-    fn train(&self, x: Table<'_>) -> Result<OutlierModel> {
-        let (training, hidden) = (&self.setup.training, self.hidden.unwrap_or(128));
+    fn check(&self, columns: usize) -> Result<()> {
+        let share = self.contamination;
+        check_option((0.0..=0.5).contains(&share), "the contamination", share, "from 0 to 0.5")?;
         self.rate.map_or(Ok(()), check_rate)?;
-        check_columns(x.columns())?;
-        check_size(&[x.columns(), hidden])?;
-        check_rows("an outlier detector", 2, x.rows())?;
-        let z_scores = Setup { scaling: Some(Scaling::Standard), ..self.setup.clone() };
-        let all = z_scores.prepare(Rows::Table(x), x.columns(), None)?;
-
-        let mut order = Order::new(x.rows(), |_| false);
-        order.shuffle(training.key().stream(Stream::Calibration));
-        let rows: Vec<usize> = order.training().iter().map(|&row| row as usize).collect();
-        let (held_out, rest) = rows.split_at(self.calibration_rows(x.rows()));
-        let rest = typical::near_the_mean(&all, x, rest)?;
-        let quick = Setup { training: training.trial(), ..self.setup.clone() };
-        let sample = &rest[..rest.len().min(SCOUT_ROWS)];
-        let scout = network(&quick, &all, x, sample, SCOUT_UNITS, SCOUT_STEPS)?;
-        let rest = typical::well_rebuilt(&scout, x, &rest, all.threads)?;
-
-        let model = network(&self.setup, &all, x, &rest, hidden, steps(rest.len(), x.columns()))?;
-        let calibration = self.calibration.clone().unwrap_or_else(|| x.copy_rows(held_out));
-        OutlierModel { rate: self.rate, ..model }.calibrated_on(calibration.table(), all.threads)
-    }
-
-    /// A fifth of the rows; up to half if the rate needs more, and fewer if that is already plenty.
-    fn calibration_rows(&self, rows: usize) -> usize {
-        let needed = self.rate.unwrap_or(DEFAULT_RATE).recip().ceil() as usize;
-        match self.rate {
-            _ if self.calibration.is_some() => 0,
-            Some(_) if (rows / 5..=rows / 2).contains(&needed) => needed,
-            _ => rows.div_ceil(5).min(needed.saturating_mul(100).max(10_000)),
-        }
+        check_columns(columns)?;
+        check_widths(&[columns, self.hidden.unwrap_or(1)])
     }
 }
 
-/// Trains a denoising autoencoder on some `rows` of `x`. It is not yet calibrated.
-fn network(
-    setup: &Setup,
-    all: &Dataset<'_>,
-    x: Table<'_>,
-    rows: &[usize],
-    hidden: usize,
-    steps: usize,
-) -> Result<OutlierModel> {
-    let (rows, stage) = (&typical::covering_every_column(x, rows), Stage::Layer(1));
-    let mut selection = Selection { x, rows };
-    let mut data = setup.prepare(Rows::Chunks(&mut selection), x.columns(), None)?;
-    data.scaler = with_units_for_constants(&data.scaler, &all.scaler);
-
-    let output = Output::like(&data, Activation::Linear);
-    let layers = output.random_layers(hidden, Activation::Relu, setup.training.stage_key(stage));
-    let noise = [Noise::Gaussian(0.2), Noise::Masking(0.25)];
-    let mut problem =
-        reconstruction::problem(stage, Architecture::new(layers), &noise, (&mut data, &output))?;
-    problem.defaults = Defaults { steps, rate: 0.01, decoupled_decay: 0.1, ..Defaults::PLAIN };
-    let Trained { layers, history } = problem.solve(&mut data, &setup.training)?;
-    let network = Compiled::new(Network::new(data.scaler, layers, vec![history]));
-    Ok(OutlierModel { network, calibration: Vec::new(), rate: None })
+/// The least of the `values` that at least this `share` of them do not exceed.
+fn quantile(values: ArrayView1<'_, f32>, share: f64) -> f32 {
+    let place = ((values.len() - 1) as f64 * share).ceil() as usize;
+    *values.to_vec().select_nth_unstable_by(place, f32::total_cmp).1
 }
 
-/// A column that is constant in the typical rows has no unit to measure a new value in. It gets its
-/// deviation in all rows, or failing that a third of its size.
-fn with_units_for_constants(typical: &Scaler, all: &Scaler) -> Scaler {
-    let mut spreads = typical.affine().spread.clone();
-    for (column, spread) in spreads.iter_mut().enumerate().filter(|(_, spread)| **spread == 0.0) {
-        let sizes = [all.affine().spread[column], typical.affine().centre[column].abs() / 3.0];
-        *spread = sizes.into_iter().find(|size| size.is_normal()).unwrap_or(1.0 / 3.0);
-    }
-    typical.with_spreads(spreads)
-}
-
-/// A short run, since a long one learns to rebuild the outliers too.
-fn steps(rows: usize, columns: usize) -> usize {
-    (50 * rows / (columns + 4)).min(60_000 / columns).clamp(100, 1500)
+/// At most `count` of the `rows`, in order and evenly spread.
+fn thinned(rows: &[usize], count: usize) -> Vec<usize> {
+    Key(0).spread(count, rows.len()).into_iter().map(|place| rows[place]).collect()
 }

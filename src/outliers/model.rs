@@ -2,14 +2,19 @@
 
 use std::fmt;
 
-use ndarray::{Array1, Array2, ArrayRef2};
+use ndarray::{Array1, ArrayRef2};
 
 use super::DEFAULT_RATE;
+use super::views::Views;
 use crate::backend::{Compiled, network_accessors};
 use crate::data::Table;
 use crate::error::{check_option, check_rows};
-use crate::model::{Readout, summary, weight_count};
+use crate::model::{Network, Readout, summary, weight_count};
 use crate::{Error, Float, Layer, Result};
+
+/// Calibration scores are raised by this much, and by this share of themselves. A threshold is then never
+/// a score that many rows have, where rounding would decide their flags.
+const MARGIN: f64 = 1e-3;
 
 /// Scores rows by how atypical they are, flags them, and says which columns are to blame.
 ///
@@ -18,28 +23,25 @@ use crate::{Error, Float, Layer, Result};
 #[derive(Clone, Debug, PartialEq)]
 pub struct OutlierModel {
     pub(crate) network: Compiled,
+    /// A detector from a file of format 1 has none, and scores by its network's reconstruction error.
+    pub(crate) views: Option<Views>,
     /// The scores of the calibration rows, in rising order. There is at least one.
     pub(crate) calibration: Vec<f64>,
     /// The false-alarm rate that was asked for, if any.
     pub(crate) rate: Option<f64>,
-}
-
-/// One column's part in a row's score.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Blame<T> {
-    /// The column's number.
-    pub column: usize,
-    /// The row's value there.
-    pub observed: T,
-    /// What the model makes of the row there, in the same units.
-    pub expected: T,
-    /// What the column adds to the row's score.
-    pub score: T,
+    pub(crate) set_aside: usize,
 }
 
 impl OutlierModel {
-    /// Each row's squared reconstruction error in scaled units. Higher is stranger.
+    /// A detector that is not yet calibrated.
+    pub(crate) fn new(network: Network, views: Option<Views>) -> Self {
+        let score = views.as_ref().map(|views| views.score(&network));
+        let network = Compiled::with_formula(network, score.as_ref());
+        Self { network, views, calibration: Vec::new(), rate: None, set_aside: 0 }
+    }
+
+    /// Each row's score, which is at least 0. Higher is stranger. Scores compare only within one
+    /// detector, and [`p_values`](Self::p_values) across detectors.
     pub fn scores<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Array1<T>> {
         self.scores_on(x, self.network.threads)
     }
@@ -75,27 +77,6 @@ impl OutlierModel {
     pub fn flags<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Array1<bool>> {
         let threshold = self.threshold()?;
         Ok(self.scores(x)?.mapv(|score| score.widen() > threshold))
-    }
-
-    /// For each row, up to `columns` columns that add most to its score, the worst first. Missing
-    /// cells are never blamed.
-    pub fn blame<T: Float>(&self, x: &ArrayRef2<T>, columns: usize) -> Result<Vec<Vec<Blame<T>>>> {
-        let (pipeline, scaler, width) = (self.network.pipeline(), self.scaler(), self.inputs());
-        let expected: Array2<T> = pipeline.table(Table::of(x), Readout::Restored(scaler))?;
-        let scores = pipeline.table(Table::of(x), Readout::CellErrors { scaler, scaled: true })?;
-        let of_row = |row: usize| {
-            let cell = |column: usize| Blame {
-                column,
-                observed: x[[row, column]],
-                expected: expected[[row, column]],
-                score: scores[[row, column]],
-            };
-            let mut cells: Vec<Blame<T>> =
-                (0..width).map(cell).filter(|cell| !cell.observed.is_nan()).collect();
-            cells.sort_by(|a, b| b.score.widen().total_cmp(&a.score.widen()));
-            cells[..columns.min(cells.len())].to_vec()
-        };
-        Ok((0..x.nrows()).map(of_row).collect())
     }
 
     /// The share of normal rows that may be flagged.
@@ -134,7 +115,13 @@ impl OutlierModel {
         self.clone().calibrated_on(Table::of(x), self.network.threads)
     }
 
-    /// The autoencoder's two layers.
+    /// How many training rows were set aside as not normal.
+    pub fn rows_set_aside(&self) -> usize {
+        self.set_aside
+    }
+
+    /// The layers of the network that predicts hidden cells. Its inputs are the encoded columns, and
+    /// then a flag for each that is hidden.
     pub fn layers(&self) -> &[Layer] {
         &self.network.layers
     }
@@ -142,26 +129,31 @@ impl OutlierModel {
     network_accessors!();
 
     fn score(&self) -> Readout<'_> {
-        Readout::Error { scaler: self.scaler(), scaled: true }
+        match self.views {
+            Some(_) => Readout::Outputs,
+            None => Readout::Error { scaler: self.scaler(), scaled: true },
+        }
     }
 
     fn scores_on<T: Float>(&self, x: &ArrayRef2<T>, threads: usize) -> Result<Array1<T>> {
         self.network.pipeline().threads(threads).column(Table::of(x), self.score())
     }
 
-    /// The scores of rows of either type.
-    pub(super) fn wide_scores(&self, x: Table<'_>, threads: usize) -> Result<Vec<f64>> {
-        Ok(match x {
-            Table::F32(x) => self.scores_on(&x, threads)?.mapv(f64::from).to_vec(),
-            Table::F64(x) => self.scores_on(&x, threads)?.to_vec(),
-        })
-    }
-
     pub(super) fn calibrated_on(self, x: Table<'_>, threads: usize) -> Result<Self> {
         check_rows("calibration", 1, x.rows())?;
-        let mut calibration = self.wide_scores(x, threads)?;
-        calibration.sort_by(f64::total_cmp);
-        Ok(Self { calibration, ..self })
+        let scores = match x {
+            Table::F32(x) => self.scores_on(&x, threads)?.mapv(f64::from).to_vec(),
+            Table::F64(x) => self.scores_on(&x, threads)?.to_vec(),
+        };
+        Ok(self.calibrated_by(scores))
+    }
+
+    pub(super) fn calibrated_by(self, mut scores: Vec<f64>) -> Self {
+        scores
+            .iter_mut()
+            .for_each(|score| *score = (*score + MARGIN * (*score + 1.0)).min(f64::MAX));
+        scores.sort_by(f64::total_cmp);
+        Self { calibration: scores, ..self }
     }
 
     /// The conformal p-value of a row that scores higher than `lower` calibration rows.
@@ -181,6 +173,10 @@ pub(crate) fn check_rate(rate: f64) -> Result<()> {
 impl fmt::Display for OutlierModel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         summary::network(f, "Outlier detector", &self.network, weight_count(self.layers()))?;
+        if let Some(views) = &self.views {
+            let centres: usize = views.prototypes.codebooks.iter().map(|book| book.nrows()).sum();
+            write!(f, "\n  {centres} prototypes, and {} rows set aside", self.set_aside)?;
+        }
         let (rate, rows) = (self.false_alarm_rate(), self.calibration.len());
         match self.threshold() {
             Ok(threshold) => write!(

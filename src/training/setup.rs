@@ -88,6 +88,12 @@ impl<'a> Dataset<'a> {
         Self { rows, scaler, survey, answers: Answers::default(), validation, threads }
     }
 
+    /// A `count` of these same `rows`, in the same units. Their survey is that of the whole.
+    pub fn part<'b>(&self, rows: Rows<'b>, count: usize) -> Dataset<'b> {
+        let survey = Survey { rows: count, ..self.survey.clone() };
+        Dataset::new(rows, (self.scaler.clone(), survey), None, self.threads)
+    }
+
     /// Some `noises`, ready for these rows.
     pub fn corruption(&mut self, noises: &[Noise]) -> Result<Corruption> {
         Corruption::new(noises, &mut self.rows, &self.scaler, &self.survey)

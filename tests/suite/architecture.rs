@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 /// From the top down.
-const PARTS: &str = "io selection outliers imputer deep denoising finetune pretrain autoencoder stack pca \
+const PARTS: &str = "io selection outliers imputer masked deep denoising finetune pretrain autoencoder stack pca \
                      training backend objective model data kernels random error stage";
 
 fn code(path: &Path) -> String {

@@ -19,7 +19,9 @@ fn more_specimens() -> Result<Vec<Specimen>> {
     let imputer = Imputer::new().hidden(4).training(epochs(8)).fit(&tiny)?;
     let mut gaps = tiny.clone();
     gaps.iter_mut().step_by(7).for_each(|cell| *cell = f64::NAN);
+    let switches = normal(2000, 2, 1).mapv(|z| f64::from(z > 0.0));
     let all = [
+        ("outlier-ties", Model::Outlier(OutlierDetector::new().fit(&switches)?), &switches),
         ("autoencoder-distant", autoencoder(&distant)?, &distant),
         ("autoencoder-double", autoencoder(&tiny)?, &tiny),
         ("imputer-double", Model::Imputer(imputer), &gaps),

@@ -4,30 +4,38 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use super::Formula;
 use super::forward::Packed;
 use super::inference::Pipeline;
-use crate::model::Network;
+use crate::model::{Network, Term};
 
 #[derive(Clone)]
 pub(crate) struct Compiled {
     network: Network,
     packed: Arc<[Packed]>,
+    formula: Option<Arc<Formula>>,
     pub threads: usize,
 }
 
 impl Compiled {
     pub fn new(network: Network) -> Self {
+        Self::with_formula(network, None)
+    }
+
+    /// A network whose outputs are a `term`, if there is one, and else its last layer's.
+    pub fn with_formula(network: Network, term: Option<&Term>) -> Self {
         Self {
-            packed: network.layers.iter().map(Packed::new).collect(),
+            packed: network.layers.iter().filter(|_| term.is_none()).map(Packed::new).collect(),
+            formula: term.map(|term| Arc::new(Formula::new(term))),
             network,
             threads: usize::MAX,
         }
     }
 
-    /// The scaling, then every layer.
+    /// The scaling, then every layer or the formula.
     pub fn pipeline(&self) -> Pipeline<'_> {
-        Pipeline::new(&self.network.scaler, &self.packed, &self.network.members)
-            .threads(self.threads)
+        let plain = Pipeline::new(&self.network.scaler, &self.packed, &self.network.members);
+        self.formula.as_ref().map_or(plain, |formula| plain.formula(formula)).threads(self.threads)
     }
 }
 

@@ -118,7 +118,7 @@ impl Packed {
         self.weights.shape.columns
     }
 
-    fn forward(&self, mut outputs: ViewMut<'_>, left: Left<'_>, scratch: &mut Scratch) {
+    pub fn forward(&self, mut outputs: ViewMut<'_>, left: Left<'_>, scratch: &mut Scratch) {
         let bias = Some(&self.bias[..]);
         let request = Request { left, transposed: false, first: 0, cuts: &[], bias };
         self.weights.multiply(outputs.view_mut(), request, scratch);

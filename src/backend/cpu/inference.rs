@@ -4,6 +4,7 @@ use std::cell::RefCell;
 
 use ndarray::{Array1, Array2, ArrayView1, Axis};
 
+use super::Formula;
 use super::forward::{Block, Packed, best_turn};
 use crate::data::{Cells, Scaler, Table, with_view};
 use crate::error::check_shape;
@@ -66,6 +67,8 @@ pub(crate) struct Pipeline<'a> {
     threads: usize,
     mixed: bool,
     refills: Option<&'a Refills>,
+    /// What is computed instead of the layers.
+    formula: Option<&'a Formula>,
     /// The first layer that works on transposed blocks, if any does.
     turn: usize,
 }
@@ -73,6 +76,8 @@ pub(crate) struct Pipeline<'a> {
 thread_local! {
     /// A block, a copy of its inputs, and an ensemble's sum.
     static WORK_SPACE: RefCell<(Block, [Buffer; 2])> = const { RefCell::new((Block::empty(), [Buffer::empty(), Buffer::empty()])) };
+    /// A formula's intermediate results.
+    static REGISTERS: RefCell<Vec<Buffer>> = const { RefCell::new(Vec::new()) };
 }
 
 impl<'a> Pipeline<'a> {
@@ -84,6 +89,7 @@ impl<'a> Pipeline<'a> {
             threads: usize::MAX,
             mixed: false,
             refills: None,
+            formula: None,
             turn: usize::MAX,
         }
     }
@@ -116,9 +122,15 @@ impl<'a> Pipeline<'a> {
         Self { refills: Some(refills), ..self }
     }
 
+    /// The scaling, and then a `formula` in place of the layers.
+    pub fn formula(self, formula: &'a Formula) -> Self {
+        Self { formula: Some(formula), layers: &[], ..self }
+    }
+
     /// The width of the last layer.
     pub fn outputs(self) -> usize {
-        self.layers.last().map_or(self.scaler.width(), Packed::outputs)
+        let of_layers = self.layers.last().map_or(self.scaler.width(), Packed::outputs);
+        self.formula.map_or(of_layers, Formula::width)
     }
 
     /// What `readout` makes of each row of `x`.
@@ -191,8 +203,10 @@ impl<'a> Pipeline<'a> {
         check_shape("columns", self.scaler.len(), x.columns())?;
         // A block should be small enough for the cache, but pay for its calls and for loading weights.
         let weights = self.layers.iter().map(|layer| (layer.inputs() + 1) * layer.outputs());
-        let work = weights.sum::<usize>() + 16 * x.columns();
+        let work =
+            weights.sum::<usize>() + 16 * x.columns() + self.formula.map_or(0, Formula::work);
         let rows = match work {
+            _ if self.formula.is_some() => 48,
             ..0x1000 => 320,
             0x1000..0x2_0000 => 96,
             _ if self.mixed => 384,
@@ -219,7 +233,9 @@ impl<'a> Pipeline<'a> {
             if let Some(upcoming) = upcoming {
                 with_view!(upcoming, upcoming => block.scratch.prefetcher.expect_rows(upcoming, Pick::All, 0..x.columns()));
             }
-            if self.members.is_empty() {
+            if let Some(formula) = self.formula {
+                self.compute(formula, block, rows);
+            } else if self.members.is_empty() {
                 block.pass(self.layers, rows, self.turn, self.mixed);
             } else {
                 self.add_members(block, [copy, sum], rows);
@@ -263,6 +279,16 @@ impl<'a> Pipeline<'a> {
             None => {}
         }
         Ok(())
+    }
+
+    /// Replaces the block's inputs by a `formula` of them, and of the cells that they were encoded from.
+    fn compute(self, formula: &Formula, block: &mut Block, rows: usize) {
+        REGISTERS.with_borrow_mut(|registers| {
+            let inputs = block.current.dense(rows, self.scaler.width());
+            let cells = block.next.dense(rows, self.scaler.len());
+            let values = formula.run([inputs.view(), cells.view()], registers, &mut block.scratch);
+            sums::copy(block.current.dense(rows, formula.width()), values.view());
+        });
     }
 
     /// Replaces the block's inputs by the weighted sum of the members' outputs.

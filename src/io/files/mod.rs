@@ -1,14 +1,16 @@
 //! Saving and loading models. `docs/files.md` describes the format.
 //!
-//! `container` is the checksummed safetensors file, `networks` and `pca` say what each type of model
-//! is made of, and the other modules store what models have in common. The names in their settings
-//! are the format's, and must not follow a renaming in the rest of the crate.
+//! `container` is the checksummed safetensors file, `networks`, `outliers`, `imputer` and `pca` say what
+//! each type of model is made of, and the other modules store what models have in common. The names
+//! in their settings are the format's, and must not follow a renaming in the rest of the crate.
 
 mod columns;
 mod container;
 mod encoding;
 mod history;
+mod masked;
 mod networks;
+mod outliers;
 mod parts;
 #[cfg(feature = "pca")]
 mod pca;

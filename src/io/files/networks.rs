@@ -8,7 +8,7 @@ use super::parts::{NetworkSettings, read_bounds, require_reconstruction};
 use super::scaler::ScalerSettings;
 use crate::backend::Compiled;
 use crate::error::file_fault::{FileFault, require};
-use crate::{AutoencoderModel, Classifier, ImputerModel, OutlierModel, Regressor, Stack};
+use crate::{AutoencoderModel, Classifier, ImputerModel, Regressor, Stack};
 
 /// The settings of a model whose other parts are all tensors.
 #[derive(Serialize, Deserialize)]
@@ -143,43 +143,6 @@ impl Stored for Regressor {
             format_args!("the targets are not {} plain numbers", network.outputs()),
         )?;
         Ok(Self { network: Compiled::new(network), output })
-    }
-}
-
-impl Stored for OutlierModel {
-    const NAME: &str = "OutlierModel";
-    type Settings = PlainSettings;
-
-    fn write(&self, file: &mut Writer) -> Self::Settings {
-        file.list("calibration", &self.calibration);
-        file.list("false_alarm_rate", self.rate.as_slice());
-        // It follows from those two, and is stored for programs that do not know how.
-        file.list("threshold", self.threshold().ok().as_slice());
-        let network = NetworkSettings::write(file, &self.network);
-        PlainSettings { network }
-    }
-
-    fn read(settings: Self::Settings, file: &mut Reader<'_>) -> Result<Self, FileFault> {
-        let network = settings.network.read(file)?;
-        require_reconstruction(&network, &network.scaler)?;
-        let calibration = file.list("calibration")?;
-        require(
-            calibration.first().is_some_and(|&least| least >= 0.0) && calibration.is_sorted(),
-            "calibration is empty, negative or not in rising order",
-        )?;
-        let rate = match file.list("false_alarm_rate")?[..] {
-            [] => None,
-            [rate] if rate > 0.0 && rate < 1.0 => Some(rate),
-            _ => {
-                return Err(FileFault::invalid("false_alarm_rate is not a number between 0 and 1"));
-            }
-        };
-        let model = Self { network: Compiled::new(network), calibration, rate };
-        require(
-            file.list("threshold")? == model.threshold().ok().as_slice(),
-            "the threshold does not follow from the calibration scores and the rate",
-        )?;
-        Ok(model)
     }
 }
 

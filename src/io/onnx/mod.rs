@@ -8,8 +8,10 @@ mod encoding;
 mod graph;
 mod models;
 mod names;
+mod outliers;
 mod proto;
 mod steps;
+mod term;
 
 use std::path::Path;
 

@@ -4,10 +4,7 @@ use super::Exported;
 use super::graph::{Graph, Type};
 use crate::error::check_option;
 use crate::kernels::restore::Units;
-use crate::{
-    AutoencoderModel, Classifier, Column, ImputerModel, Layer, OutlierModel, Regressor, Result,
-    Stack,
-};
+use crate::{AutoencoderModel, Classifier, Column, ImputerModel, Layer, Regressor, Result, Stack};
 
 fn last_width(layers: &[Layer]) -> Option<usize> {
     layers.last().map(Layer::outputs)
@@ -67,20 +64,6 @@ impl Exported for Regressor {
         let outputs = graph.chains(&self.network, rows.scaled);
         let predictions = graph.restore(&self.output, outputs);
         graph.output("predictions", predictions, last_width(self.layers()));
-        Ok(())
-    }
-}
-
-impl Exported for OutlierModel {
-    fn build(&self, graph: &mut Graph) -> Result<()> {
-        let rows = graph.scaled_input(self.scaler());
-        let outputs = graph.layers(self.layers(), rows.scaled);
-        let scores = graph.errors(self.scaler(), outputs, rows, Units::Scaled);
-        graph.output("scores", scores, None);
-        if let Ok(threshold) = self.threshold() {
-            let flags = graph.by_column("Greater", scores, &[threshold]);
-            graph.output_as(Type::Bool, "flags", flags, None);
-        }
         Ok(())
     }
 }

@@ -144,6 +144,8 @@ fn values_that_make_no_model_are_refused() {
         ("outlier", "calibration", 1e300, "rising order"),
         ("outlier", "false_alarm_rate", 1.0, "between 0 and 1"),
         ("outlier", "threshold", 0.0, "threshold"),
+        ("outlier-mixed", "cells.variance", 0.0, "not positive"),
+        ("outlier-mixed", "linear.precision.0", -1.0, "not positive"),
         ("imputer", "range.high", -1e300, "range.low is above"),
         ("stack-mixed", "input.knees", -1.0, "input.knees"),
         ("stack-mixed", "input.seen.low", 1e300, "input.seen.low is above"),

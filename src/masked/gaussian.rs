@@ -1,0 +1,142 @@
+//! A normal distribution with the precision matrix `P`. It is the linear denoising autoencoder in closed
+//! form: given the others, feature j of a centred row `r` is off by `(r·P)ⱼ / Pⱼⱼ`.
+
+use std::ops::Range;
+
+use ndarray::{Array1, Array2, ArrayView2, Axis, s};
+
+use super::{Row, Sample};
+use crate::data::linear::inverse_root;
+use crate::model::Term;
+use crate::{Activation, Layer, Result};
+
+/// The most features in one block. The work grows with the cube of this.
+const BLOCK: usize = 512;
+/// Steps of conjugate gradients that fill a row's gaps. Saved models rely on this number.
+const STEPS: usize = 8;
+/// Rounds of expectation-maximisation on rows with gaps.
+const ROUNDS: usize = 5;
+
+/// A block-diagonal inverse covariance, as a linear layer for each block.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Precision(pub Vec<Layer>);
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Gaussian {
+    pub mean: Array1<f32>,
+    pub precision: Precision,
+}
+
+impl Precision {
+    /// Even blocks of this many features.
+    pub fn blocks(features: usize) -> impl Iterator<Item = Range<usize>> {
+        let count = features.div_ceil(BLOCK);
+        (0..count).map(move |block| block * features / count..(block + 1) * features / count)
+    }
+
+    /// The precision of some centred `residuals` of a sample's features, and the variance of what each
+    /// is off by given the others.
+    ///
+    /// `S` is their covariance, with each feature's `floor` added to its variance. Then
+    /// `P = (S + noise · diag(v))⁻¹`, where `vⱼ = 1 / (S⁻¹)ⱼⱼ` is feature j's variance given the others.
+    /// Noise in proportion to that shrinks the estimate, and yet keeps a tight relation tight.
+    pub fn fit(
+        sample: &Sample<'_>,
+        residuals: &Term,
+        floor: &Array1<f32>,
+        noise: f64,
+    ) -> Result<(Self, Array1<f32>)> {
+        let (row, known) = (sample.row(), sample.known_shares());
+        let mut r = sample.compute(residuals)?;
+        let mut given = (r.pow2().sum_axis(Axis(0)) / &known / r.nrows() as f32).mapv(f64::from);
+        let mut round = 1;
+        loop {
+            let (mut layers, mut variances) = (Vec::new(), Vec::new());
+            for block in Self::blocks(r.ncols()) {
+                let mut s = covariance(r.slice(s![.., block.clone()]));
+                // With few rows for each feature, relations appear by chance.
+                let ridge = (block.len() as f64 / r.nrows() as f64).powi(5).clamp(1e-6, 0.01);
+                let mut v = given.slice_mut(s![block.clone()]);
+                for ((s, j), v) in s.diag_mut().into_iter().zip(block).zip(&v) {
+                    // A filled gap lacks its variance given the others.
+                    *s +=
+                        f64::from(floor[j]) + ridge.max(1e-9 * *s) + f64::from(1.0 - known[j]) * v;
+                }
+                v.assign(&inverse_root(s.view()).pow2().sum_axis(Axis(0)).recip());
+                s.diag_mut().scaled_add(noise, &v);
+                let root = inverse_root(s.view());
+                let p = root.t().dot(&root);
+                // diag(P·S·P) / diag(P)²
+                variances.extend((1.0 - noise * p.pow2().dot(&v) / p.diag()) / p.diag());
+                layers.push(Layer::from_weights(p.mapv(|p| p as f32), Activation::Linear));
+            }
+            let precision = Self(layers);
+            if row.known.is_none() || round == ROUNDS {
+                return Ok((precision, variances.iter().map(|&v| (v as f32).max(1e-9)).collect()));
+            }
+            (r, round) = (sample.compute(&precision.complete(residuals, &row))?, round + 1);
+        }
+    }
+
+    pub fn diagonal(&self) -> Array1<f32> {
+        self.0.iter().flat_map(|block| block.matrix().diag().to_vec()).collect()
+    }
+
+    /// `r·P`.
+    pub fn times(&self, r: &Term) -> Term {
+        let blocks = Self::blocks(r.width()).zip(self.0.chunks(1));
+        Term::join(blocks.map(|(block, layer)| r.pick(block).through(layer)))
+    }
+
+    /// `r`, whose gaps are 0, with the likeliest values in them: those that minimise `r·P·rᵀ`. They are
+    /// found by conjugate gradients, preconditioned by the diagonal.
+    pub fn complete(&self, r: &Term, row: &Row<'_>) -> Term {
+        let Some(known) = &row.known else { return r.clone() };
+        let (gaps, scale) = (known.complement(), self.diagonal().recip());
+        let (mut r, mut descent) = (r.clone(), self.times(r) * &gaps * -1.0);
+        let mut direction = &descent * &scale;
+        let mut size = (&descent * &direction).sum();
+        for _ in 0..STEPS {
+            let change = self.times(&direction) * &gaps;
+            let step = &size / ((&direction * &change).sum() + 1e-12);
+            (r, descent) = (r + &direction * &step, descent - change * &step);
+            let scaled = &descent * &scale;
+            let new_size = (&descent * &scaled).sum();
+            (direction, size) = (scaled + direction * (&new_size / (size + 1e-12)), new_size);
+        }
+        r
+    }
+}
+
+impl Gaussian {
+    /// That of a sample's features. The rest is as for [`Precision::fit`].
+    pub fn fit(
+        sample: &Sample<'_>,
+        floor: &Array1<f32>,
+        noise: f64,
+    ) -> Result<(Self, Array1<f32>)> {
+        let (row, mean) = (sample.row(), sample.means());
+        let centred = row.where_known(&row.features - &mean);
+        let (precision, variances) = Precision::fit(sample, &centred, floor, noise)?;
+        Ok((Self { mean, precision }, variances))
+    }
+
+    /// The row's features less their means, with the likeliest values in its gaps.
+    pub fn centred(&self, row: &Row<'_>) -> Term {
+        self.precision.complete(&row.where_known(&row.features - &self.mean), row)
+    }
+
+    /// How far each of those `centred` features is from what the others imply.
+    pub fn residuals(&self, centred: &Term) -> Term {
+        self.precision.times(centred) * &self.precision.diagonal().recip()
+    }
+}
+
+/// `rᵀ·r / n`, in `f64` because a tight relation is a small difference of its entries.
+fn covariance(r: ArrayView2<'_, f32>) -> Array2<f64> {
+    let mut sum = Array2::zeros((r.ncols(), r.ncols()));
+    for rows in r.axis_chunks_iter(Axis(0), 512).map(|rows| rows.mapv(f64::from)) {
+        ndarray::linalg::general_mat_mul(1.0 / r.nrows() as f64, &rows.t(), &rows, 1.0, &mut sum);
+    }
+    sum
+}

@@ -1,0 +1,126 @@
+//! Fitting a detector: screen the rows, train the network, cross-fit the views, and calibrate.
+
+use ndarray::{Array2, Axis};
+
+use super::folds::Folds;
+use super::views::{Scales, Views};
+use super::{DEFAULT_RATE, OutlierDetector, OutlierModel, screen, thinned, units};
+use crate::data::{Rows, Selection, Table};
+use crate::error::check_rows;
+use crate::kernels::threads;
+use crate::masked::{self, Sample};
+use crate::model::{Network, Refills};
+use crate::random::Stream;
+use crate::training::{Dataset, Defaults, Trained};
+use crate::{Result, Stage};
+
+/// Folds are scored until this many independent rows should lie beyond the threshold.
+const ROWS_BEYOND: f64 = 10.0;
+
+impl OutlierDetector {
+    pub(super) fn train(&self, x: Table<'_>) -> Result<OutlierModel> {
+        check_rows("an outlier detector", 2, x.rows())?;
+        let mut data = self.setup.prepare(Rows::Table(x), x.columns(), None)?;
+        data.scaler = units(&data.scaler);
+        let normal = screen::normal_rows(x, &data.scaler, self.contamination, data.threads)?;
+        if normal.len() < x.rows() {
+            let mut rows = Selection { x, rows: &covering_every_column(x, &data, &normal) };
+            let again = self.setup.prepare(Rows::Chunks(&mut rows), x.columns(), None)?;
+            let codes = std::mem::take(&mut data.scaler.findings.codes);
+            (data.scaler, data.survey) = (units(&again.scaler), again.survey);
+            data.scaler.findings.codes = codes;
+        }
+
+        let (scaler, key) =
+            (data.scaler.clone(), self.setup.training.key().stream(Stream::Calibration));
+        let needed = ROWS_BEYOND / self.rate.unwrap_or(DEFAULT_RATE);
+        let rows = thinned(&normal, Sample::ENOUGH.max(needed as usize));
+        let sample = Sample::new(&scaler, x, &rows)?;
+        let folds = Folds::new(sample.features(), key.stream(Stream::Folds));
+        let unseen = Vec::from_iter((0..rows.len()).filter(|&i| folds.of(i) != 0).map(|i| rows[i]));
+        let Trained { layers, history } = self.train_network(x, &unseen, &data)?;
+
+        // The final views are fitted to all rows, and the others each without one fold.
+        let share = needed * folds.block as f64 / rows.len() as f64;
+        let scored = ((share * folds.count as f64).ceil() as usize).min(folds.count);
+        let mut all_views = side_by_side(scored + 1, data.threads, |task| match task {
+            0 => Views::fit(&sample, key.child(0)),
+            _ => {
+                Views::fit(&sample.filter(|row| folds.of(row) != task - 1), key.child(task as u64))
+            }
+        })?;
+        let held_out = |fold: usize| sample.filter(|row| folds.of(row) == fold);
+        let first = held_out(0);
+        let blend =
+            all_views[1].cells.choose_blend(&layers, &first, first.len().div_ceil(folds.block))?;
+        all_views.iter_mut().for_each(|views| views.cells.blend_in(&blend));
+        // Each fold is measured by the views that have not seen it, and then by the final ones.
+        let measures = side_by_side(2 * scored, data.threads, |task| {
+            let views = &all_views[if task < scored { task + 1 } else { 0 }];
+            views.measure(&layers, &held_out(task % scored))
+        })?;
+        let (out_of_fold, in_sample) = (stacked(&measures[..scored]), stacked(&measures[scored..]));
+
+        let views = Views { scales: Scales::fit(&out_of_fold), ..all_views.swap_remove(0) };
+        // Where scores are tied, the final views' own must not end up just above the threshold.
+        let [mut scores, mut least] =
+            [views.scales.scores(&out_of_fold)?, views.scales.scores(&in_sample)?];
+        [&mut scores, &mut least].into_iter().for_each(|scores| scores.sort_by(f64::total_cmp));
+        let scores = scores.iter().zip(least).map(|(score, least)| score.max(least)).collect();
+
+        let model = OutlierModel::new(Network::new(scaler, layers, vec![history]), Some(views));
+        let model = OutlierModel { rate: self.rate, set_aside: x.rows() - normal.len(), ..model };
+        match &self.calibration {
+            Some(given) => model.calibrated_on(given.table(), data.threads),
+            None => Ok(model.calibrated_by(scores)),
+        }
+    }
+
+    /// Trains on some `rows` of `x`. The run is short, since the linear predictions need no network.
+    fn train_network(&self, x: Table<'_>, rows: &[usize], all: &Dataset<'_>) -> Result<Trained> {
+        let (training, stage) = (&self.setup.training, Stage::Layer(1));
+        let (hidden, mut selection) = (self.hidden.unwrap_or(64), Selection { x, rows });
+        let mut data = all.part(Rows::Chunks(&mut selection), rows.len());
+        let weights = (data.scaler.width() + hidden + data.scaler.rebuilt()) as f64 * hidden as f64;
+        let epochs = (2e5 / weights).min(40.0);
+        let steps = ((rows.len() as f64 * epochs / 64.0) as usize).clamp(100, 3000);
+        let defaults = Defaults { steps, decoupled_decay: 0.1, ..Defaults::PLAIN };
+        // Even a narrow row should mostly hide a cell.
+        let most = (0.3 + 2.0 / x.columns() as f32).min(0.8);
+        let start = (stage, training.stage_key(stage));
+        masked::problem(&mut data, start, &[hidden; 2], (most, Refills::none()), defaults)?
+            .solve(&mut data, training)
+    }
+}
+
+/// The results of `count` tasks, on up to this many `threads`.
+fn side_by_side<T: Send>(
+    count: usize,
+    threads: usize,
+    task: impl Fn(usize) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let mut results = Vec::from_iter((0..count).map(|_| None));
+    threads::try_for_each(
+        threads.min(count),
+        results.iter_mut().enumerate(),
+        |(number, result)| task(number).map(|value| *result = Some(value)),
+    )?;
+    Ok(results.into_iter().flatten().collect())
+}
+
+fn stacked(parts: &[Array2<f32>]) -> Array2<f32> {
+    let parts = Vec::from_iter(parts.iter().map(|part| part.view()));
+    ndarray::concatenate(Axis(0), &parts).expect("the parts have one width")
+}
+
+/// `rows`, and one more for any column whose few values are all in other rows.
+fn covering_every_column(x: Table<'_>, data: &Dataset<'_>, rows: &[usize]) -> Vec<usize> {
+    let mut rows = rows.to_vec();
+    for (j, column) in data.scaler.columns().iter().enumerate() {
+        let has_value = |row: &usize| !column.is_gap(x.get(*row, j));
+        if !rows.iter().any(has_value) {
+            rows.extend((0..x.rows()).find(has_value));
+        }
+    }
+    rows
+}
