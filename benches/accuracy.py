@@ -3,16 +3,19 @@
 
     python benches/accuracy.py USPS_FOLDER ADBENCH_FOLDER
     python benches/accuracy.py plant PLANT.npz
+    python benches/accuracy.py gaps TABLES_FOLDER JOBS_FOLDER
 """
 
 import sys
+import time
 import warnings
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray as Array
 from sklearn.covariance import EmpiricalCovariance
-from sklearn.ensemble import IsolationForest
+from sklearn.ensemble import IsolationForest, RandomForestClassifier, RandomForestRegressor
 from sklearn.impute import KNNImputer
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import NearestNeighbors
@@ -84,6 +87,47 @@ def imputation(train: Array | None, truth: Array, seed: int) -> dict[str, float]
     return {"KNNImputer": float(np.sqrt(np.mean((filled - truth)[np.isnan(gaps)] ** 2)))}
 
 
+def miss_forest(gaps: Array, levels: Array) -> Array:
+    """Stekhoven and Buehlmann (2012), with 50 trees and four rounds."""
+    missing = np.isnan(gaps)
+    filled = np.where(missing, np.nanmedian(gaps, 0).round(), gaps)
+    for _ in range(4):
+        for column in np.flatnonzero(missing.any(0)):
+            others, gap = np.delete(filled, column, 1), missing[:, column]
+            kind = RandomForestClassifier if levels[column] else RandomForestRegressor
+            forest = kind(50, max_features="sqrt", random_state=0).fit(others[~gap], filled[~gap, column])
+            filled[gap, column] = forest.predict(others[gap])
+    return filled
+
+
+def mixed_tables(folder: Path, jobs: Path) -> None:
+    """Hides a fifth of the cells of each CSV table that has 2 to 15 text columns and at most 30 in all.
+
+    The last column is dropped, and at most 1,500 of the first 70% of the rows are used. Each job is written
+    to `jobs`, where examples/missing_values.rs can read it.
+    """
+    jobs.mkdir(exist_ok=True)
+    runs = []
+    for path in sorted(folder.iterdir()):
+        table = pd.read_csv(path)
+        table = table.iloc[: min(len(table) * 7 // 10, 1500), :-1].copy()
+        levels = np.zeros(table.shape[1], "i8")
+        for name in table.select_dtypes(exclude="number"):
+            codes, found = pd.factorize(table[name], sort=True)
+            table[name], levels[table.columns.get_loc(name)] = np.where(codes < 0, np.nan, codes), len(found)
+        if not 2 <= np.count_nonzero(levels) <= 15 or len(levels) > 30:
+            continue
+        name, truth = path.name.split(".")[0], np.ascontiguousarray(table, "f8")
+        gaps = np.where(np.random.default_rng(0).random(truth.shape) < 0.2, np.nan, truth)
+        np.savez(jobs / name, gaps=gaps, truth=truth, levels=levels)
+        start, hidden = time.perf_counter(), np.isnan(gaps) & ~np.isnan(truth)
+        errors = (miss_forest(gaps, levels) - truth) / (np.nanstd(truth, 0) + 1e-12)
+        rmse, wrong = np.sqrt(np.mean(errors[hidden & (levels == 0)] ** 2)), np.mean(errors[hidden & (levels > 0)] != 0)
+        runs.append({"RMSE": rmse, "wrong levels": wrong, "seconds": time.perf_counter() - start})
+        report(f"missForest on {name}", runs[-1:])
+    report("missForest, mean", runs)
+
+
 def main(usps: Path, adbench: Path) -> None:
     tables = [np.loadtxt(usps / f"zip.{part}.gz", dtype="f4") for part in ("train", "test")]
     train, test = [(table[:, 1:], table[:, 0].astype(int)) for table in tables]
@@ -102,6 +146,8 @@ if __name__ == "__main__":
     match sys.argv[1:]:
         case ["plant", path]:
             plant(Path(path))
+        case ["gaps", tables, jobs]:
+            mixed_tables(Path(tables), Path(jobs))
         case [usps, adbench]:
             main(Path(usps), Path(adbench))
         case _:

@@ -1,20 +1,24 @@
 //! Fills in hidden pixels of digits, and cleans noisy ones with a denoising autoencoder. Given a
-//! folder of ADBench tables, it fills in four of those too.
+//! folder of ADBench tables, it fills in four of those too. `mixed` fills the tables that
+//! `benches/accuracy.py gaps` wrote instead.
 //!
-//! `cargo run --release --example missing_values [USPS_FOLDER [ADBENCH_FOLDER]]`
+//! `cargo run --release --example missing_values [USPS_FOLDER [ADBENCH_FOLDER] | mixed JOBS_FOLDER]`
 
 mod common;
 
 use std::path::Path;
 
 use common::Outcome;
-use layerwise::ndarray::{Array2, Axis};
-use layerwise::{Autoencoder, Denoising, Imputer, ImputerModel, Noise, Scaling};
+use layerwise::ndarray::{Array1, Array2, Axis};
+use layerwise::{Autoencoder, Column, Denoising, Imputer, ImputerModel, Noise, Scaling};
 use ndarray_rand::RandomExt;
 use rand::SeedableRng;
 
 fn main() -> Outcome {
     let usps = std::env::args().nth(1);
+    if usps.as_deref() == Some("mixed") {
+        return fill_mixed_tables(Path::new(&std::env::args().nth(2).ok_or("no folder")?));
+    }
     let (train, test) =
         usps.map_or_else(common::small_digits, |folder| common::usps(Path::new(&folder)))?;
     let (train, truth) = (train.x, test.x);
@@ -61,6 +65,55 @@ fn fill_tables(folder: &Path) -> Outcome {
         }
         println!("RMSE on {name}: {mean:.3}");
     }
+    Ok(())
+}
+
+/// Each file has the `truth`, the same with `gaps`, and each column's number of `levels`, or 0.
+fn fill_mixed_tables(folder: &Path) -> Outcome {
+    let mut paths: Vec<_> =
+        folder.read_dir()?.map(|entry| Ok(entry?.path())).collect::<Outcome<_>>()?;
+    paths.sort();
+    println!(
+        "RMSE in deviations, wrong levels, coverage of 90% intervals, and seconds to fit and fill"
+    );
+    let mut means = [0.0; 4];
+    for path in &paths {
+        let mut file = ndarray_npy::NpzReader::new(std::fs::File::open(path)?)?;
+        let (gaps, truth): (Array2<f64>, Array2<f64>) =
+            (file.by_name("gaps")?, file.by_name("truth")?);
+        let levels: Array1<i64> = file.by_name("levels")?;
+        let column = |&count: &i64| match count {
+            0 => Column::number(""),
+            _ => Column::category("", (0..count).map(|level| level.to_string())),
+        };
+        let start = std::time::Instant::now();
+        let imputer = Imputer::new().columns(&levels.iter().map(column).collect()).fit(&gaps)?;
+        let (filled, seconds) = (imputer.impute(&gaps)?, start.elapsed().as_secs_f64());
+        let draws = imputer.draws(&gaps, 19, 0)?;
+
+        let known =
+            |cells: &[f64]| Array1::from_iter(cells.iter().copied().filter(|cell| !cell.is_nan()));
+        let deviations = truth.map_axis(Axis(0), |cells| known(&cells.to_vec()).std(0.0) + 1e-12);
+        let [mut squares, mut wrong, mut covered] = [(); 3].map(|()| Vec::new());
+        for (at @ (_, j), &cell) in
+            truth.indexed_iter().filter(|(at, cell)| gaps[*at].is_nan() && !cell.is_nan())
+        {
+            if levels[j] > 0 {
+                wrong.push(f64::from(filled[at] != cell));
+            } else {
+                squares.push(((filled[at] - cell) / deviations[j]).powi(2));
+                // The range of 19 draws is a 90% interval.
+                let [below, above] =
+                    [f64::le, f64::ge].map(|is| draws.iter().any(|draw| is(&draw[at], &cell)));
+                covered.push(f64::from(below && above));
+            }
+        }
+        let mean = |values: Vec<f64>| values.iter().sum::<f64>() / values.len() as f64;
+        let results = [mean(squares).sqrt(), mean(wrong), mean(covered), seconds];
+        means = std::array::from_fn(|i| means[i] + results[i] / paths.len() as f64);
+        println!("{results:.4?}  {}", path.file_stem().unwrap_or_default().display());
+    }
+    println!("{means:.4?}  mean");
     Ok(())
 }
 

@@ -209,8 +209,8 @@ impl<'a> Reference<'a> {
                 let mut own = guesses.slice_mut(s![.., span]);
                 own -= &ndarray::aview1(&levels.shares);
             }
-            x = Zip::indexed(&holes).and(&guesses).map_collect(|(_, j), &cell, guess| {
-                if cell.is_nan() { guess.clamp(low[j], high[j]) } else { cell }
+            x = Zip::indexed(&holes).map_collect(|at @ (_, j), &cell| {
+                if cell.is_nan() { guesses[at].clamp(low[j], high[j]) } else { cell }
             });
         }
         x

@@ -185,6 +185,14 @@ pub enum OwnedTable {
 }
 
 impl OwnedTable {
+    /// Makes a cell a gap.
+    pub(crate) fn hide(&mut self, row: usize, column: usize) {
+        match self {
+            Self::F32(array) => array[[row, column]] = f32::NAN,
+            Self::F64(array) => array[[row, column]] = f64::NAN,
+        }
+    }
+
     pub fn table(&self) -> Table<'_> {
         match self {
             Self::F32(array) => Table::F32(array.view()),

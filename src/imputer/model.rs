@@ -4,44 +4,49 @@ use std::fmt;
 
 use ndarray::{Array2, ArrayRef2, ArrayView1, ArrayViewMut1};
 
-use crate::backend::{Compiled, Pipeline, network_accessors};
-use crate::data::{Ranges, Scaler, Table};
-use crate::model::{Network, Readout, Refills, summary, weight_count};
+use super::Filling;
+use super::mix::Mix;
+use crate::backend::{Compiled, network_accessors};
+use crate::data::Table;
+use crate::masked::Row;
+use crate::model::{Network, Readout, Term, summary, weight_count};
 use crate::{ColumnKind, Float, Layer, Result};
-
-/// How often a row goes through the network. Its gaps start at the columns' centres, and each pass
-/// starts from the guesses of the one before. Saved models rely on this number.
-const PASSES: usize = 6;
 
 /// Fills the missing cells of rows.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ImputerModel {
     pub(crate) network: Compiled,
-    /// Each column's lowest and highest training value.
-    pub(crate) low: Vec<f64>,
-    pub(crate) high: Vec<f64>,
-    pub(crate) refills: Refills,
+    pub(crate) filling: Filling,
+    /// An imputer from a file of format 1 has none, and takes the network's guesses as they are.
+    pub(crate) mix: Option<Mix>,
 }
 
 impl ImputerModel {
-    pub(crate) fn new(network: Network, low: Vec<f64>, high: Vec<f64>) -> Self {
-        let refills = refills(PASSES - 1, &network.scaler, &low, &high);
-        Self { network: Compiled::new(network), low, high, refills }
+    pub(crate) fn new(network: Network, filling: Filling, mix: Option<Mix>) -> Self {
+        let guesses = Self::guesses(&network, &filling, mix.as_ref());
+        Self { network: Compiled::with_formula(network, Some(&guesses)), filling, mix }
     }
 
-    /// A copy of `x` with every NaN filled, within its column's range in the training rows. Other
-    /// cells are unchanged. A row with no value at all gets each column's typical value.
+    /// Each number in scaled units, and each level's probability.
+    pub(crate) fn guesses(network: &Network, filling: &Filling, mix: Option<&Mix>) -> Term {
+        let row = Row::new(&network.scaler, true);
+        let guesses = filling.guesses(&network.layers, &row);
+        let guesses = mix.iter().fold(guesses, |guesses, mix| mix.guesses(guesses, &row));
+        let knows_anything = row.gaps.complement().sum().min(1.0);
+        guesses * knows_anything + &row.shares()
+    }
+
+    /// A copy of `x` with every gap filled by its best guess: a category's likeliest level, or a number
+    /// within its column's range in the training rows, which is whole in an integer column. A column that
+    /// under a quarter of those rows knew may go a quarter of its range further. Other cells are
+    /// unchanged. A row with no value at all gets each column's typical value.
     ///
     /// # Errors
-    /// If `x` has the wrong width, or a cell is infinite or too large.
+    /// If `x` has the wrong width, or a cell is infinite, too large or not a level.
     pub fn impute<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Array2<T>> {
-        let mut guesses = self.pipeline().table(Table::of(x), Readout::Restored(self.scaler()))?;
-        guesses
-            .rows_mut()
-            .into_iter()
-            .zip(x.rows())
-            .for_each(|(guesses, row)| self.fill(guesses, row));
-        Ok(guesses)
+        let guesses =
+            self.network.pipeline().table(Table::of(x), Readout::Restored(self.scaler()))?;
+        Ok(self.filled(guesses, x))
     }
 
     /// Writes one row with its gaps filled into `out`, [without allocating](crate#one-row-at-a-time).
@@ -49,53 +54,37 @@ impl ImputerModel {
     /// # Errors
     /// As for [`impute`](Self::impute), or if `out` has another length.
     pub fn impute_row<T: Float>(&self, row: &[T], out: &mut [T]) -> Result<()> {
-        self.pipeline().row(row, out, Readout::Restored(self.scaler()))?;
+        self.network.pipeline().row(row, out, Readout::Restored(self.scaler()))?;
         self.fill(out.into(), row.into());
         Ok(())
     }
 
-    /// The autoencoder's two layers.
+    /// The layers of the network that predicts hidden cells. Its inputs are the encoded columns, and
+    /// then a flag for each that is hidden.
     pub fn layers(&self) -> &[Layer] {
         &self.network.layers
     }
 
     network_accessors!();
 
-    fn pipeline(&self) -> Pipeline<'_> {
-        self.network.pipeline().refills(&self.refills)
+    /// `x`, with these `guesses` in its gaps.
+    pub(super) fn filled<T: Float>(&self, mut guesses: Array2<T>, x: &ArrayRef2<T>) -> Array2<T> {
+        guesses
+            .outer_iter_mut()
+            .zip(x.outer_iter())
+            .for_each(|(guesses, row)| self.fill(guesses, row));
+        guesses
     }
 
-    /// Turns the network's `guesses` into the `row`, with those in its gaps.
+    /// Turns `guesses` into the `row`, with those in its gaps.
     fn fill<T: Float>(&self, mut guesses: ArrayViewMut1<'_, T>, row: ArrayView1<'_, T>) {
-        let columns = self.columns();
-        let is_empty =
-            row.iter().zip(columns.iter()).all(|(cell, column)| column.is_gap(cell.widen()));
+        let (columns, Filling { low, high, .. }) = (self.columns(), &self.filling);
         for (j, (guess, &cell)) in guesses.iter_mut().zip(row).enumerate() {
-            let value = if is_empty && !columns[j].is_category() {
-                self.scaler().centre()[j]
-            } else {
-                guess.widen()
-            };
-            let value = value.max(self.low[j]).min(self.high[j]);
-            let value = if columns[j].kind() == ColumnKind::Integer {
-                value.round_ties_even()
-            } else {
-                value
-            };
+            let value = guess.widen().max(low[j]).min(high[j]);
+            let is_whole = columns[j].kind() == ColumnKind::Integer;
+            let value = if is_whole { value.round_ties_even() } else { value };
             *guess = if columns[j].is_gap(cell.widen()) { T::narrow(value) } else { cell };
         }
-    }
-}
-
-/// `count` refills that stay between each column's `low` and `high`.
-pub(super) fn refills(count: usize, scaler: &Scaler, low: &[f64], high: &[f64]) -> Refills {
-    let of_column = |j: usize| match &scaler.encoding {
-        Some(encoding) if encoding.levels[j].is_some() => vec![(-1.0, 1.0); encoding.span(j).len()],
-        _ => vec![(scaler.scale_cell(j, low[j]), scaler.scale_cell(j, high[j]))],
-    };
-    Refills {
-        count,
-        ranges: Ranges::new(Vec::from_iter((0..low.len()).flat_map(of_column)).into_iter()),
     }
 }
 

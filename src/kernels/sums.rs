@@ -154,7 +154,8 @@ pub(crate) fn step_rows(
 }
 
 /// Sets whole rows of `out` to those of `rows`, with each NaN replaced by that cell of `guesses`,
-/// kept between its column's entries in the padded `low` and `high`.
+/// kept between its column's entries in the padded `low` and `high`. Columns beyond those of `guesses`
+/// must have no NaN, and may be left as they are.
 pub(crate) fn fill_missing(
     mut out: ViewMut<'_>,
     rows: View<'_>,
@@ -162,7 +163,8 @@ pub(crate) fn fill_missing(
     [low, high]: [&[f32]; 2],
 ) {
     assert!([rows, guesses].iter().all(|other| other.rows() == out.rows()));
-    vectorized!(out.stride(), simd => for column in (0..out.padded_width()).step_by(lanes(simd)) {
+    let width = out.padded_width().min(guesses.padded_width());
+    vectorized!(out.stride().min(guesses.stride()), simd => for column in (0..width).step_by(lanes(simd)) {
         let (low, high) = (load(simd, &low[column..]), load(simd, &high[column..]));
         let pairs = rows.down(simd, column).zip(guesses.down(simd, column));
         for (out, (cells, guess)) in out.down_mut(simd, column).zip(pairs) {

@@ -4,10 +4,15 @@
 use std::ops::Range;
 
 use ndarray::{Array1, Array2, ArrayView2, Axis, s};
+use ndarray_rand::RandomExt;
+use rand::SeedableRng;
+use rand_distr::StandardNormal;
+use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::{Row, Sample};
 use crate::data::linear::inverse_root;
 use crate::model::Term;
+use crate::random::Key;
 use crate::{Activation, Layer, Result};
 
 /// The most features in one block. The work grows with the cube of this.
@@ -78,6 +83,21 @@ impl Precision {
         }
     }
 
+    /// A draw of what the gaps of each row are off by once they are completed, and 0 elsewhere. A row `u`
+    /// from the distribution, less its own completion, has just that covariance (Hoffman and Ribak, 1991).
+    pub fn errors(&self, sample: &Sample<'_>, key: Key) -> Result<Array2<f32>> {
+        let row = sample.row();
+        let root = |block: &Layer| {
+            let root = inverse_root(block.matrix().mapv(f64::from).view());
+            Layer::from_weights(root.mapv(|cell| cell as f32), Activation::Linear)
+        };
+        let u = Self(self.0.iter().map(root).collect()).times(&row.features);
+        let normal = normal(sample.features().dim(), key);
+        sample
+            .with_features(&normal)
+            .compute(&(&u - self.complete(&row.where_known(u.clone()), &row)))
+    }
+
     pub fn diagonal(&self) -> Array1<f32> {
         self.0.iter().flat_map(|block| block.matrix().diag().to_vec()).collect()
     }
@@ -121,6 +141,37 @@ impl Gaussian {
         Ok((Self { mean, precision }, variances))
     }
 
+    /// That of a sample's features, by stochastic expectation-maximisation: in each of the `rounds`, the
+    /// covariance is that of the completed rows plus that of a draw of their errors.
+    pub fn fit_to_draws(
+        sample: &Sample<'_>,
+        floor: &Array1<f32>,
+        rounds: usize,
+        key: Key,
+    ) -> Result<Self> {
+        let (row, mean, known) = (sample.row(), sample.means(), sample.known_shares());
+        let centred = row.where_known(&row.features - &mean);
+        let inverse = |parts: &[Array2<f32>], diagonal: &Array1<f32>| {
+            let of_block = |block: Range<usize>| {
+                let mut s = Array2::from_diag(&diagonal.slice(s![block.clone()]).mapv(f64::from));
+                parts.iter().for_each(|part| s += &covariance(part.slice(s![.., block.clone()])));
+                // This keeps it definite in `f32`, in any units.
+                s.diag_mut().mapv_inplace(|s| s * (1.0 + 1e-4));
+                let root = inverse_root(s.view());
+                Layer::from_weights(root.t().dot(&root).mapv(|p| p as f32), Activation::Linear)
+            };
+            Precision(Precision::blocks(mean.len()).map(of_block).collect())
+        };
+        let r = sample.compute(&centred)?;
+        let lost = r.pow2().sum_axis(Axis(0)) / r.nrows() as f32 * (known.recip() - 1.0);
+        let mut precision = inverse(&[r], &(lost + floor));
+        for round in (0..rounds as u64).filter(|_| row.known.is_some()) {
+            let completed = sample.compute(&precision.complete(&centred, &row))?;
+            precision = inverse(&[completed, precision.errors(sample, key.child(round))?], floor);
+        }
+        Ok(Self { mean, precision })
+    }
+
     /// The row's features less their means, with the likeliest values in its gaps.
     pub fn centred(&self, row: &Row<'_>) -> Term {
         self.precision.complete(&row.where_known(&row.features - &self.mean), row)
@@ -130,6 +181,11 @@ impl Gaussian {
     pub fn residuals(&self, centred: &Term) -> Term {
         self.precision.times(centred) * &self.precision.diagonal().recip()
     }
+}
+
+/// Independent standard normal numbers.
+pub(crate) fn normal(shape: (usize, usize), key: Key) -> Array2<f32> {
+    Array2::random_using(shape, StandardNormal, &mut Xoshiro256PlusPlus::seed_from_u64(key.0))
 }
 
 /// `rᵀ·r / n`, in `f64` because a tight relation is a small difference of its entries.

@@ -6,7 +6,7 @@ mod network;
 mod row;
 mod sample;
 
-pub(crate) use gaussian::{Gaussian, Precision};
+pub(crate) use gaussian::{Gaussian, Precision, normal};
 pub(crate) use network::{problem, with_gap_flags};
 pub(crate) use row::Row;
-pub(crate) use sample::{Sample, compute};
+pub(crate) use sample::{Sample, compute, thinned};

@@ -53,6 +53,11 @@ impl<'a> Row<'a> {
         self.scaler.encoding.as_ref()?.levels[column].as_ref()
     }
 
+    /// Whether a `feature` is a number itself, and neither an indicator nor a ramp.
+    pub fn is_number(&self, feature: usize) -> bool {
+        feature < self.scaler.rebuilt() && self.levels(self.sources[feature]).is_none()
+    }
+
     /// For each number and indicator, 1 if it is an indicator.
     pub fn is_indicator(&self) -> Array1<f32> {
         let sources = &self.sources[..self.scaler.rebuilt()];

@@ -7,11 +7,13 @@ use crate::Result;
 use crate::backend::{Formula, Pipeline};
 use crate::data::{Scaler, Table};
 use crate::model::{Readout, Term};
+use crate::random::Key;
 
 pub(crate) struct Sample<'a> {
     scaler: &'a Scaler,
     inputs: Array2<f32>,
     has_gaps: bool,
+    threads: usize,
 }
 
 impl<'a> Sample<'a> {
@@ -20,14 +22,23 @@ impl<'a> Sample<'a> {
 
     /// These `rows` of `x`, for a `scaler` that flags every column's gaps.
     pub fn new(scaler: &'a Scaler, x: Table<'_>, rows: &[usize]) -> Result<Self> {
-        let encoder = Pipeline::scaling(scaler).threads(1);
-        Ok(Self::of(scaler, encoder.table(x.copy_rows(rows).table(), Readout::Outputs)?))
+        Self::whole(scaler, x.copy_rows(rows).table())
+    }
+
+    /// The same for all rows.
+    pub fn whole(scaler: &'a Scaler, x: Table<'_>) -> Result<Self> {
+        Ok(Self::of(scaler, Pipeline::scaling(scaler).threads(1).table(x, Readout::Outputs)?))
+    }
+
+    /// Lets it compute on up to this many `threads`, instead of one.
+    pub fn on_threads(self, threads: usize) -> Self {
+        Self { threads, ..self }
     }
 
     fn of(scaler: &'a Scaler, inputs: Array2<f32>) -> Self {
         let flags = inputs.slice(s![.., scaler.width() - scaler.len()..]);
         let has_gaps = flags.rows().into_iter().any(|flags| flags.sum() > 0.0);
-        Self { scaler, inputs, has_gaps }
+        Self { scaler, inputs, has_gaps, threads: 1 }
     }
 
     /// The rows that `holds` is true of, by their numbers.
@@ -37,7 +48,25 @@ impl<'a> Sample<'a> {
         for (mut out, row) in inputs.outer_iter_mut().zip(rows) {
             out.assign(&self.inputs.row(row));
         }
-        Self::of(self.scaler, inputs)
+        Self::of(self.scaler, inputs).on_threads(self.threads)
+    }
+
+    /// The same rows, with a gap wherever `is_hidden(row, column)`.
+    pub fn hiding(&self, is_hidden: impl Fn(usize, usize) -> bool) -> Self {
+        let (mut inputs, sources) = (self.inputs.clone(), self.row().sources);
+        for (row, mut inputs) in inputs.outer_iter_mut().enumerate() {
+            let (mut features, mut gaps) = inputs.view_mut().split_at(Axis(0), sources.len());
+            gaps.indexed_iter_mut().for_each(|(j, gap)| *gap = gap.max(is_hidden(row, j).into()));
+            features.iter_mut().zip(&sources).for_each(|(feature, &j)| *feature *= 1.0 - gaps[j]);
+        }
+        Self::of(self.scaler, inputs).on_threads(self.threads)
+    }
+
+    /// The same gaps, with other `features`. Those in the gaps need not be 0.
+    pub fn with_features(&self, features: &Array2<f32>) -> Self {
+        let mut inputs = self.inputs.clone();
+        inputs.slice_mut(s![.., ..features.ncols()]).assign(features);
+        Self { inputs, ..*self }
     }
 
     pub fn len(&self) -> usize {
@@ -71,15 +100,20 @@ impl<'a> Sample<'a> {
 
     /// The value of a `term` for each row.
     pub fn compute(&self, term: &Term) -> Result<Array2<f32>> {
-        compute(term, &self.inputs)
+        compute(term, &self.inputs, self.threads)
     }
 }
 
 /// The value of a `term` for each row of `inputs`.
-pub(crate) fn compute(term: &Term, inputs: &Array2<f32>) -> Result<Array2<f32>> {
+pub(crate) fn compute(term: &Term, inputs: &Array2<f32>, threads: usize) -> Result<Array2<f32>> {
     let (identity, formula) = (Scaler::identity(inputs.ncols()), Formula::new(term));
     Pipeline::scaling(&identity)
         .formula(&formula)
-        .threads(1)
+        .threads(threads)
         .table(Table::of(inputs), Readout::Outputs)
+}
+
+/// At most `count` of the `rows`, in order and evenly spread.
+pub(crate) fn thinned(rows: &[usize], count: usize) -> Vec<usize> {
+    Key(0).spread(count, rows.len()).into_iter().map(|place| rows[place]).collect()
 }

@@ -4,11 +4,11 @@ use ndarray::{Array2, Axis};
 
 use super::folds::Folds;
 use super::views::{Scales, Views};
-use super::{DEFAULT_RATE, OutlierDetector, OutlierModel, screen, thinned, units};
+use super::{DEFAULT_RATE, OutlierDetector, OutlierModel, screen, units};
 use crate::data::{Rows, Selection, Table};
 use crate::error::check_rows;
 use crate::kernels::threads;
-use crate::masked::{self, Sample};
+use crate::masked::{self, Sample, thinned};
 use crate::model::{Network, Refills};
 use crate::random::Stream;
 use crate::training::{Dataset, Defaults, Trained};

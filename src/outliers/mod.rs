@@ -28,7 +28,6 @@ pub(crate) use self::{
 use crate::data::{OwnedTable, Table};
 use crate::error::{check_columns, check_option};
 use crate::model::check_widths;
-use crate::random::Key;
 use crate::training::{Setup, setup_options};
 use crate::{Float, Result};
 
@@ -111,9 +110,4 @@ impl OutlierDetector {
 fn quantile(values: ArrayView1<'_, f32>, share: f64) -> f32 {
     let place = ((values.len() - 1) as f64 * share).ceil() as usize;
     *values.to_vec().select_nth_unstable_by(place, f32::total_cmp).1
-}
-
-/// At most `count` of the `rows`, in order and evenly spread.
-fn thinned(rows: &[usize], count: usize) -> Vec<usize> {
-    Key(0).spread(count, rows.len()).into_iter().map(|place| rows[place]).collect()
 }

@@ -3,11 +3,11 @@
 use ndarray::{Array1, Axis};
 
 use super::cells::Cells;
-use super::{floors, quantile, thinned};
+use super::{floors, quantile};
 use crate::Result;
 use crate::backend::{Formula, Pipeline};
 use crate::data::{Scaler, Table};
-use crate::masked::{Row, Sample};
+use crate::masked::{Row, Sample, thinned};
 use crate::model::{Readout, Term};
 
 /// Without a contamination, at most this share is set aside: those over `WILD` times as far out as the rest.

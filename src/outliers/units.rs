@@ -24,22 +24,33 @@ pub(super) fn units(fitted: &Scaler) -> Scaler {
     with_gap_flags(scaler.with_knees(&knees), Vec::new())
 }
 
-/// What is added to each feature's variance. One with just two values gets a twentieth of their
-/// squared distance, so that a rare "yes" is not wild. One with a single value gets `constant`.
+/// A feature that mostly has one value counts as leaving it in at least this share of rows.
+const RARE: f32 = 0.05;
+
+/// What is added to each feature's variance, so that a rare level, "yes" or amount is not wild. A feature
+/// with a single value gets `constant`.
 pub(super) fn floors(sample: &Sample<'_>, constant: f32) -> Array1<f32> {
     let (row, z, gaps) = (sample.row(), sample.features(), sample.gaps());
     let of_feature = |(feature, &column): (usize, &usize)| {
         let cells = z.column(feature).into_iter().zip(gaps.column(column));
-        let mut values = cells.filter(|(_, gap)| **gap == 0.0).map(|(&value, _)| value);
-        let first = values.next().unwrap_or(0.0);
-        match values.find(|&value| value != first) {
-            _ if row.levels(column).is_some() => 0.05,
-            None => constant,
-            Some(second) if values.all(|value| value == first || value == second) => {
-                0.05 * (first - second).powi(2)
-            }
-            Some(_) => 0.0,
-        }
+        let values = cells.filter(|(_, gap)| **gap == 0.0).map(|(&value, _)| value);
+        if row.is_number(feature) { floor(values.collect()).unwrap_or(constant) } else { RARE }
     };
     row.sources.iter().enumerate().map(of_feature).collect()
+}
+
+/// The floor of a number with these `values`, unless they are all the same.
+fn floor(mut values: Vec<f32>) -> Option<f32> {
+    // Boyer and Moore's vote finds the value that most have, if there is one.
+    let vote = |(usual, lead): (f32, usize), &value: &f32| match lead {
+        0 => (value, 1),
+        _ => (usual, if value == usual { lead + 1 } else { lead - 1 }),
+    };
+    let (count, (usual, _)) = (values.len() as f32, values.iter().fold((0.0, 0), vote));
+    values.retain(|&value| value != usual);
+    let (first, others) = (*values.first()?, values.len() as f32);
+    // Two values are like a category's indicator.
+    let is_switch = values.iter().all(|&value| value == first);
+    let share = if is_switch { RARE } else { (RARE - others / count).max(0.0) };
+    Some(share * values.iter().map(|value| (value - usual).powi(2)).sum::<f32>() / others)
 }

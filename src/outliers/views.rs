@@ -106,7 +106,7 @@ impl Scales {
     pub(super) fn scores(self, measures: &Array2<f32>) -> Result<Vec<f64>> {
         let sizes_and_distances = Term::inputs(measures.ncols());
         let [a, b, c] = self.apply([0, 1, 2].map(|view| sizes_and_distances.pick([view])));
-        Ok(compute(&a.max(b).max(c), measures)?.iter().map(|&score| score.into()).collect())
+        Ok(compute(&a.max(b).max(c), measures, 1)?.iter().map(|&score| score.into()).collect())
     }
 }
 

@@ -137,9 +137,19 @@ impl<'a> Fit<'a> {
         self.backend.teacher().is_some_and(|teacher| teacher.found_no_gaps(self.pace.progress))
     }
 
+    /// The share of the schedule that is done.
+    pub fn progress(&self) -> f64 {
+        self.pace.progress
+    }
+
     /// The weights as they are now.
     pub fn layers(&self) -> Vec<Layer> {
         self.backend.layers()
+    }
+
+    /// The weights that would be kept if it ended now.
+    pub fn kept_layers(&self) -> Vec<Layer> {
+        self.best.clone().unwrap_or_else(|| self.layers())
     }
 
     /// Carries on from other weights of the same shapes.

@@ -96,7 +96,7 @@ impl Training {
     }
 
     /// Silences each hidden unit with this probability, afresh for each training row. The default
-    /// is 0, except for classifiers and a small table's imputer.
+    /// is 0, except for classifiers.
     pub fn dropout(self, probability: f64) -> Self {
         Self { dropout: Some(probability), ..self }
     }

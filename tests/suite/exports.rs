@@ -20,7 +20,12 @@ fn more_specimens() -> Result<Vec<Specimen>> {
     let mut gaps = tiny.clone();
     gaps.iter_mut().step_by(7).for_each(|cell| *cell = f64::NAN);
     let switches = normal(2000, 2, 1).mapv(|z| f64::from(z > 0.0));
+    let mut seldom = x.clone();
+    seldom.slice_mut(ndarray::s![30.., 1]).fill(f64::NAN);
+    let rare = Imputer::new().hidden(4).training(epochs(8)).fit(&seldom)?;
+    assert_eq!(ImputerModel::from_bytes(&rare.to_bytes())?, rare);
     let all = [
+        ("imputer-rare", Model::Imputer(rare), &seldom),
         ("outlier-ties", Model::Outlier(OutlierDetector::new().fit(&switches)?), &switches),
         ("autoencoder-distant", autoencoder(&distant)?, &distant),
         ("autoencoder-double", autoencoder(&tiny)?, &tiny),

@@ -1,5 +1,8 @@
 //! The imputer.
 
+use std::ops::ControlFlow;
+use std::sync::{Arc, Mutex};
+
 use layerwise::ndarray::{Array2, Axis, Zip, array, s};
 use layerwise::*;
 
@@ -9,9 +12,28 @@ use crate::support::*;
 
 /// About 30% of the cells, hidden at random.
 pub fn with_gaps(x: &Array2<f64>) -> Array2<f64> {
+    hiding(x, 0.52)
+}
+
+/// Hides a cell where a normal number is above `cut`.
+fn hiding(x: &Array2<f64>, cut: f64) -> Array2<f64> {
     Zip::from(x)
         .and(&normal(x.nrows(), x.ncols(), 77))
-        .map_collect(|&cell, &draw| if draw > 0.52 { f64::NAN } else { cell })
+        .map_collect(|&cell, &draw| if draw > cut { f64::NAN } else { cell })
+}
+
+fn rmse(filled: &Array2<f64>, gaps: &Array2<f64>, truth: &Array2<f64>) -> f64 {
+    ((filled - truth).pow2().sum() / gaps.iter().filter(|cell| cell.is_nan()).count() as f64).sqrt()
+}
+
+/// The share of gaps whose truth lies within the range of 19 draws, which is a 90% interval.
+fn coverage(imputer: &ImputerModel, gaps: &Array2<f64>, truth: &Array2<f64>) -> Result<f64> {
+    let draws = imputer.draws(gaps, 19, 0)?;
+    let below = |at: (usize, usize)| draws.iter().filter(|draw| draw[at] < truth[at]).count();
+    let ranks = Vec::from_iter(
+        gaps.indexed_iter().filter(|(_, cell)| cell.is_nan()).map(|(at, _)| below(at)),
+    );
+    Ok(ranks.iter().filter(|rank| (1..19).contains(*rank)).count() as f64 / ranks.len() as f64)
 }
 
 /// The squared error of the filled cells, as a share of that of filling in the columns' means.
@@ -34,9 +56,131 @@ fn scattered_gaps_and_whole_blocks_are_filled() -> Result<()> {
 }
 
 #[test]
-fn few_rows_of_pure_noise_are_not_overfitted() -> Result<()> {
+fn pure_noise_is_not_overfitted_at_any_size() -> Result<()> {
     let truth = normal(150, 20, 1);
-    assert!(unexplained(&with_gaps(&truth), &truth)? < 1.2);
+    assert!(unexplained(&with_gaps(&truth), &truth)? < 1.1);
+    for rows in [500, 4500] {
+        let truth = normal(rows, 100, 1);
+        let gaps = hiding(&truth, 0.84);
+        let error = rmse(&Imputer::new().fit(&gaps)?.impute(&gaps)?, &gaps, &truth);
+        assert!(error < 1.02, "{rows} rows: {error}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_rarely_known_column_is_learned() -> Result<()> {
+    let mut truth = normal(20_000, 6, 1);
+    truth.outer_iter_mut().for_each(|mut x| x[5] = 50.0 + 10.0 * x[0] + 0.5 * x[5]);
+    let mut gaps = truth.clone();
+    gaps.slice_mut(s![200.., 5]).fill(f64::NAN);
+    let imputer = Imputer::new().fit(&gaps)?;
+    let error = rmse(&imputer.impute(&gaps)?, &gaps, &truth);
+    assert!(error < 0.7, "{error}");
+    let covered = coverage(&imputer, &gaps.slice(s![..700, ..]).to_owned(), &truth)?;
+    assert!((0.8..0.98).contains(&covered), "{covered}");
+    Ok(())
+}
+
+#[test]
+fn a_long_tail_is_filled_at_its_own_size() -> Result<()> {
+    let mut truth = normal(3000, 2, 1).mapv(|z| (z * 1e4).rem_euclid(10.0));
+    truth.slice_mut(s![..;33, 0]).mapv_inplace(|x| 1000.0 + 900.0 * x);
+    truth.outer_iter_mut().for_each(|mut x| x[1] = 2.0 * x[0]);
+    let filled =
+        Imputer::new().fit(&truth)?.impute(&array![[5000.0, f64::NAN], [5.0, f64::NAN]])?;
+    assert!(
+        (&filled.column(1) / &array![10_000.0, 10.0] - 1.0).abs().iter().all(|&off| off < 0.1),
+        "{filled}"
+    );
+    Ok(())
+}
+
+#[test]
+fn levels_and_whole_numbers_are_filled_and_drawn_as_such() -> Result<()> {
+    let columns = Columns::new([
+        Column::number("size"),
+        Column::integer("rooms").missing_code(-1.0),
+        Column::category("kind", ["middling", "unused", "extreme"]),
+        Column::category("coin", ["heads", "tails"]),
+    ]);
+    let mut truth = normal(1000, 4, 1);
+    for mut x in truth.outer_iter_mut() {
+        (x[1], x[2], x[3]) = (
+            (10.0 + 2.0 * x[0]).round(),
+            2.0 * f64::from(x[0].abs() > 1.0),
+            f64::from(x[3] > 0.52),
+        );
+    }
+    let imputer = Imputer::new().columns(&columns).fit(&with_gaps(&truth))?;
+    let mut gaps = truth.clone();
+    gaps.slice_mut(s![.., 1..]).assign(&array![-1.0, f64::NAN, f64::NAN]);
+    let (filled, drawn) = (imputer.impute(&gaps)?, imputer.draws(&gaps, 1, 0)?.remove(0));
+    for x in [&filled, &drawn] {
+        assert!(x.column(1).iter().all(|&rooms| rooms > 0.0 && rooms.fract() == 0.0));
+        assert!(x.column(2).iter().all(|kind| [0.0, 2.0].contains(kind)));
+    }
+    let right = |j: usize| (&filled - &truth).column(j).iter().filter(|&&off| off == 0.0).count();
+    assert!(right(1) > 800 && right(2) > 950, "{} and {}", right(1), right(2));
+    // Tails has a chance of 0.3, so it is seldom the best guess, but it is drawn that often.
+    assert!(filled.column(3).sum() < 50.0 && (240.0..360.0).contains(&drawn.column(3).sum()));
+    Ok(())
+}
+
+#[test]
+fn draws_cover_the_truth_and_follow_their_seed() -> Result<()> {
+    let (train, truth) = (surface(1500, 10, 1), surface(400, 10, 2));
+    let gaps = with_gaps(&truth);
+    for train in [with_gaps(&train), train] {
+        let imputer = Imputer::new().fit(&train)?;
+        let covered = coverage(&imputer, &gaps, &truth)?;
+        assert!((0.85..0.95).contains(&covered), "{covered}");
+        let draws = imputer.draws(&gaps, 2, 7)?;
+        assert!(draws[0] != draws[1] && draws[0] != imputer.draws(&gaps, 1, 8)?[0]);
+        assert_eq!(draws, imputer.with_threads(1).draws(&gaps, 2, 7)?);
+        assert!(gaps.iter().zip(&draws[0]).all(|(cell, drawn)| cell.is_nan() || cell == drawn));
+    }
+    Ok(())
+}
+
+#[test]
+fn gaps_in_one_row_are_drawn_together() -> Result<()> {
+    let mut x = normal(1000, 3, 1);
+    x.outer_iter_mut().for_each(|mut x| x[1] = x[0] + 0.1 * x[1]);
+    let imputer = Imputer::new().fit(&x)?;
+    x.slice_mut(s![.., ..2]).fill(f64::NAN);
+    let drawn = imputer.draws(&x, 1, 0)?.remove(0);
+    assert!(drawn.column(0).std(0.0) > 0.7 && (&drawn.column(0) - &drawn.column(1)).std(0.0) < 0.5);
+    Ok(())
+}
+
+#[test]
+fn a_callback_sees_all_training_and_can_stop_it() -> Result<()> {
+    let (x, seen) = (with_gaps(&normal(1000, 300, 1)), Arc::new(Mutex::new(Vec::new())));
+    let log = Arc::clone(&seen);
+    let training = Training::new().callback(move |epoch| {
+        log.lock().unwrap().push((epoch.stage, epoch.epoch));
+        ControlFlow::Break(())
+    });
+    let imputer = Imputer::new().training(training).fit(&x)?;
+    assert_eq!(*seen.lock().unwrap(), [(Stage::Layer(1), 1)]);
+    assert_eq!((imputer.history().len(), imputer.history()[0].stop), (1, Stop::Callback));
+    assert!(!imputer.impute(&x)?.is_any_nan());
+    Ok(())
+}
+
+#[test]
+fn tiny_and_degenerate_tables_are_filled() -> Result<()> {
+    let nan = f64::NAN;
+    for x in [
+        array![[1.0]],
+        array![[1.0, nan], [nan, 2.0]],
+        Array2::zeros((30, 3)),
+        normal(3, 40, 1) * 1e30,
+    ] {
+        let (imputer, gaps) = (Imputer::new().training(epochs(2)).fit(&x)?, &x * nan);
+        assert!(!imputer.impute(&x)?.is_any_nan() && !imputer.draws(&gaps, 1, 0)?[0].is_any_nan());
+    }
     Ok(())
 }
 

@@ -102,6 +102,13 @@ fn rare_kinds_of_row_count_as_normal() {
     let summary = assert_learns(OutlierDetector::new(), switch, change(2, |x| x + 2.0)).to_string();
     assert!(summary.contains(" 0 rows set aside") && !summary.contains("constant"), "{summary}");
 
+    let amounts = |rows, seed| {
+        let amount = (normal(rows, 2, seed + 7) * 0.3).exp()
+            * normal(rows, 2, seed + 8).mapv(|z| f64::from(z > 2.3));
+        beside(sensors(rows, 4, seed), amount)
+    };
+    assert_learns(OutlierDetector::new(), amounts, change(2, |x| x + 2.0));
+
     // Level k has a share in proportion to 1/k².
     let level = |u: f64| {
         let shares = (1..20).scan(0.0, |sum, k| {

@@ -77,7 +77,7 @@ impl Formula {
         registers.resize(self.registers.max(registers.len()), Buffer::empty());
         for Step { node, register, layer, constants } in &self.steps {
             let mut room = std::mem::take(&mut registers[*register]);
-            let mut out = room.dense(rows, node.width);
+            let out = room.dense(rows, node.width);
             let operand = |index: usize| {
                 let Step { node, register, .. } = &self.steps[node.operands[index]];
                 View::new(&registers[*register], rows, node.width, padded(node.width))

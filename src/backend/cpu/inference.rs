@@ -12,7 +12,7 @@ use crate::kernels::affine::Pick;
 use crate::kernels::memory::{self, Blocks, Plain};
 use crate::kernels::restore::Units;
 use crate::kernels::{Buffer, ViewMut, classes, sums};
-use crate::model::{Member, Readout, Refills};
+use crate::model::{Member, Readout};
 use crate::{Float, Result};
 
 /// Multiply-adds that make it worth waking a thread.
@@ -66,7 +66,6 @@ pub(crate) struct Pipeline<'a> {
     members: &'a [Member],
     threads: usize,
     mixed: bool,
-    refills: Option<&'a Refills>,
     /// What is computed instead of the layers.
     formula: Option<&'a Formula>,
     /// The first layer that works on transposed blocks, if any does.
@@ -88,7 +87,6 @@ impl<'a> Pipeline<'a> {
             members,
             threads: usize::MAX,
             mixed: false,
-            refills: None,
             formula: None,
             turn: usize::MAX,
         }
@@ -116,10 +114,6 @@ impl<'a> Pipeline<'a> {
     /// Allows `bf16` products, for codes that are only trained on.
     pub fn mixed(self, mixed: bool) -> Self {
         Self { mixed, ..self }
-    }
-
-    pub fn refills(self, refills: &'a Refills) -> Self {
-        Self { refills: Some(refills), ..self }
     }
 
     /// The scaling, and then a `formula` in place of the layers.
@@ -229,7 +223,7 @@ impl<'a> Pipeline<'a> {
     ) -> Result<()> {
         WORK_SPACE.with_borrow_mut(|(block, [copy, sum])| {
             let rows = x.rows();
-            self.load(block, copy, x)?;
+            self.load(block, x)?;
             if let Some(upcoming) = upcoming {
                 with_view!(upcoming, upcoming => block.scratch.prefetcher.expect_rows(upcoming, Pick::All, 0..x.columns()));
             }
@@ -240,7 +234,6 @@ impl<'a> Pipeline<'a> {
             } else {
                 self.add_members(block, [copy, sum], rows);
             }
-            self.refills.iter().for_each(|refills| self.refill(block, copy, rows, refills));
 
             let y = block.current.dense(rows, self.outputs());
             if !sums::all_finite(y.view()) {
@@ -253,30 +246,20 @@ impl<'a> Pipeline<'a> {
         })
     }
 
-    /// Makes the inputs for `x` the block's current values. For refills, `holes` gets them with their gaps.
+    /// Makes the inputs for `x` the block's current values.
     #[inline]
-    fn load(self, block: &mut Block, holes: &mut Buffer, x: Table<'_>) -> Result<()> {
+    fn load(self, block: &mut Block, x: Table<'_>) -> Result<()> {
         let mut inputs = block.current.dense(x.rows(), self.scaler.width());
         if let Some(encoding) = &self.scaler.encoding {
             let mut cells = block.next.dense(x.rows(), x.columns());
             self.scaler.scale(cells.view_mut(), x, WHAT)?;
-            encoding.encode(
-                inputs.view_mut(),
-                cells.view(),
-                if self.refills.is_some() { f32::NAN } else { 0.0 },
-            );
+            encoding.encode(inputs.view_mut(), cells.view(), 0.0);
         } else if self.scaler.allow_missing {
             self.scaler.scale(inputs.view_mut(), x, WHAT)?;
+            sums::zero_missing(inputs);
         } else {
             // A bad cell becomes NaN, and shows in the outputs.
             self.scaler.gather(inputs.view_mut(), x, Pick::All, 0);
-        }
-        match self.refills {
-            Some(_) => sums::set_aside_missing(inputs, holes),
-            None if self.scaler.allow_missing && self.scaler.encoding.is_none() => {
-                sums::zero_missing(inputs)
-            }
-            None => {}
         }
         Ok(())
     }
@@ -313,25 +296,6 @@ impl<'a> Pipeline<'a> {
                 .for_each(|(total, y)| *total += member.weight * y);
         }
         sums::copy(block.current.dense(rows, self.outputs()), total.view());
-    }
-
-    fn refill(self, block: &mut Block, holes: &mut Buffer, rows: usize, refills: &Refills) {
-        let shape @ [_, width] = [rows, self.scaler.width()];
-        for _ in 0..refills.count {
-            self.scaler
-                .encoding
-                .iter()
-                .for_each(|encoding| encoding.expect(block.current.dense(rows, width)));
-            block.advance(shape, shape, |out, guesses, _| {
-                sums::fill_missing(
-                    out,
-                    holes.dense(rows, width).view(),
-                    guesses,
-                    refills.ranges.starting_at(0),
-                );
-            });
-            block.pass(self.layers, rows, self.turn, self.mixed);
-        }
     }
 }
 

@@ -8,6 +8,7 @@ mod columns;
 mod container;
 mod encoding;
 mod history;
+mod imputer;
 mod masked;
 mod networks;
 mod outliers;

@@ -4,18 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use super::Stored;
 use super::container::{Reader, Writer};
-use super::parts::{NetworkSettings, read_bounds, require_reconstruction};
+use super::parts::{NetworkSettings, require_reconstruction};
 use super::scaler::ScalerSettings;
 use crate::backend::Compiled;
 use crate::error::file_fault::{FileFault, require};
-use crate::{AutoencoderModel, Classifier, ImputerModel, Regressor, Stack};
-
-/// The settings of a model whose other parts are all tensors.
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct PlainSettings {
-    network: NetworkSettings,
-}
+use crate::{AutoencoderModel, Classifier, Regressor, Stack};
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -143,29 +136,5 @@ impl Stored for Regressor {
             format_args!("the targets are not {} plain numbers", network.outputs()),
         )?;
         Ok(Self { network: Compiled::new(network), output })
-    }
-}
-
-impl Stored for ImputerModel {
-    const NAME: &str = "ImputerModel";
-    type Settings = PlainSettings;
-
-    fn write(&self, file: &mut Writer) -> Self::Settings {
-        file.list("range.low", &self.low);
-        file.list("range.high", &self.high);
-        let network = NetworkSettings::write(file, &self.network);
-        PlainSettings { network }
-    }
-
-    fn read(settings: Self::Settings, file: &mut Reader<'_>) -> Result<Self, FileFault> {
-        let network = settings.network.read(file)?;
-        require_reconstruction(&network, &network.scaler)?;
-        require(network.scaler.allow_missing, "an imputer must allow missing cells")?;
-        require(
-            network.scaler.width() == network.outputs(),
-            "an imputer must rebuild every input",
-        )?;
-        let (low, high) = read_bounds(file, "range", network.scaler.len())?;
-        Ok(Self::new(network, low, high))
     }
 }

@@ -76,12 +76,6 @@ impl Graph {
         self.map_categories(encoding, outputs, |graph, _, scores| graph.apply("Softmax", &[scores]))
     }
 
-    /// The inputs that an autoencoder's `outputs` expect.
-    pub fn expect(&mut self, encoding: &Encoding, outputs: Value) -> Value {
-        let probabilities = self.softmax(encoding, outputs);
-        self.subtract_shares(encoding, probabilities)
-    }
-
     /// The scaled cells that an autoencoder's `outputs` stand for, with each category's best level.
     pub fn decode(&mut self, encoding: &Encoding, outputs: Value) -> Value {
         self.map_categories(encoding, outputs, |graph, levels, scores| {

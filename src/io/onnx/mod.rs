@@ -6,6 +6,7 @@
 
 mod encoding;
 mod graph;
+mod imputer;
 mod models;
 mod names;
 mod outliers;

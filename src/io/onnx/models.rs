@@ -4,7 +4,7 @@ use super::Exported;
 use super::graph::{Graph, Type};
 use crate::error::check_option;
 use crate::kernels::restore::Units;
-use crate::{AutoencoderModel, Classifier, Column, ImputerModel, Layer, Regressor, Result, Stack};
+use crate::{AutoencoderModel, Classifier, Layer, Regressor, Result, Stack};
 
 fn last_width(layers: &[Layer]) -> Option<usize> {
     layers.last().map(Layer::outputs)
@@ -64,45 +64,6 @@ impl Exported for Regressor {
         let outputs = graph.chains(&self.network, rows.scaled);
         let predictions = graph.restore(&self.output, outputs);
         graph.output("predictions", predictions, last_width(self.layers()));
-        Ok(())
-    }
-}
-
-impl Exported for ImputerModel {
-    fn build(&self, graph: &mut Graph) -> Result<()> {
-        let (rows, columns) = (graph.scaled_input(self.scaler()), self.inputs());
-        let missing = rows.missing.expect("an imputer allows missing cells");
-        let (encoding, width) = (self.scaler().encoding.as_ref(), self.scaler().width());
-        let [low, high] = self.refills.ranges.starting_at(0).map(|padded| &padded[..width]);
-        let holes = encoding.zip(rows.indicators).map_or(missing, |(encoding, indicators)| {
-            let known = graph.for_rebuilt(encoding, indicators.known);
-            graph.by_column("Less", known, &[1.0])
-        });
-
-        let layers = graph.dense(self.layers());
-        let mut outputs = graph.forward(&layers, rows.scaled);
-        for _ in 0..self.refills.count {
-            let guesses = encoding.map_or(outputs, |encoding| graph.expect(encoding, outputs));
-            let guesses = graph.clamp(guesses, low, high);
-            let refilled = graph.apply("Where", &[holes, guesses, rows.scaled]);
-            outputs = graph.forward(&layers, refilled);
-        }
-        let guesses = graph.restore(self.scaler(), outputs);
-
-        // A row with no value at all gets each number's typical one.
-        let gaps = graph.cast(missing, Type::Float);
-        let axes = graph.list(&[1_i64]);
-        let gaps = graph.apply("ReduceSum", &[gaps, axes]);
-        let most = |column: &Column| columns as f64 - f64::from(!column.is_category());
-        let most = Vec::from_iter(self.columns().iter().map(most));
-        let is_empty = graph.by_column("Greater", gaps, &most);
-        let typical = graph.reals(&ndarray::aview1(self.scaler().centre()), guesses);
-        let guesses = graph.apply("Where", &[is_empty, typical, guesses]);
-
-        let guesses = graph.clamp(guesses, &self.low, &self.high);
-        let guesses = graph.round_integers(self.columns(), guesses);
-        let imputed = graph.apply("Where", &[missing, guesses, rows.x]);
-        graph.output("imputed", imputed, Some(columns));
         Ok(())
     }
 }

@@ -22,8 +22,6 @@ pub(super) struct Input {
     pub scaled: Value,
     /// Which cells are missing, if any may be.
     pub missing: Option<Value>,
-    /// If the scaler has an encoding.
-    pub indicators: Option<Indicators>,
 }
 
 /// A layer whose weights are in the graph, and can be applied any number of times.
@@ -66,7 +64,7 @@ impl Graph {
         if let Some((encoding, indicators)) = scaler.encoding.as_ref().zip(indicators) {
             scaled = self.encode(encoding, scaled, indicators);
         }
-        Input { x, scaled, missing, indicators }
+        Input { x, scaled, missing }
     }
 
     /// The gaps and the levels that `scaler` finds in `x`, if it looks for any.

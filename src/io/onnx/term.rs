@@ -56,7 +56,7 @@ impl Graph {
     }
 
     /// Each row's sum, as a column.
-    pub fn sums(&mut self, rows: Value) -> Value {
+    fn sums(&mut self, rows: Value) -> Value {
         let axes = self.list(&[1_i64]);
         self.apply("ReduceSum", &[rows, axes])
     }

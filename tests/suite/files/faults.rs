@@ -175,6 +175,8 @@ fn settings_that_make_no_model_are_refused() {
         ("classifier", "/classes", json!([1, 5]), "2 classes"),
         ("classifier", "/classes", json!([1, 5, 5]), "rising order"),
         ("regressor", "/network/activations/2", json!("tanh"), "not linear"),
+        ("imputer-mixed", "/refills", json!(1000), "too many"),
+        ("imputer-mixed", "/mix/rare", json!([999]), "rare features"),
         ("imputer", "/network/input/allow_missing", json!(false), "missing cells"),
         ("stack-mixed", "/network/input/columns", json!([]), "2 of 0 categories"),
         ("stack-mixed", "/network/input/encoding", json!(null), "0 of 2 categories"),
