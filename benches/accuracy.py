@@ -2,16 +2,20 @@
 """The peers' accuracy on the splits that the examples use.
 
     python benches/accuracy.py USPS_FOLDER ADBENCH_FOLDER
+    python benches/accuracy.py plant PLANT.npz
+    python benches/accuracy.py gaps TABLES_FOLDER JOBS_FOLDER
 """
 
 import sys
+import time
 import warnings
 from pathlib import Path
 
 import numpy as np
-from pyod.models.auto_encoder import AutoEncoder
-from rivals import Array
-from sklearn.ensemble import IsolationForest
+import pandas as pd
+from numpy.typing import NDArray as Array
+from sklearn.covariance import EmpiricalCovariance
+from sklearn.ensemble import IsolationForest, RandomForestClassifier, RandomForestRegressor
 from sklearn.impute import KNNImputer
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import NearestNeighbors
@@ -40,6 +44,8 @@ def few_labels(train: Labelled, test: Labelled, draw: int) -> dict[str, float]:
 
 
 def outliers(path: Path, clean: bool) -> dict[str, float]:
+    from pyod.models.auto_encoder import AutoEncoder
+
     table = np.load(path)
     stride = -(-len(table["y"]) // 10_000)
     x, y = table["X"][::stride].astype("f4"), table["y"][::stride]
@@ -54,6 +60,19 @@ def outliers(path: Path, clean: bool) -> dict[str, float]:
     return {peer: roc_auc_score(y[~trains], values) for peer, values in scores.items()}
 
 
+def plant(path: Path) -> None:
+    """A faulty row is detected if it scores above 99% of the normal run."""
+    runs = np.load(path)
+    scale = StandardScaler().fit(runs["train"].astype("f8")).transform
+    train, test, normal = scale(runs["train"]), scale(np.vstack([runs["normal"], *runs["faults"]])), len(runs["normal"])
+    scores = {
+        "isolation forest": -IsolationForest(random_state=0).fit(train).score_samples(test),
+        "5th neighbour": NearestNeighbors(n_neighbors=5).fit(train).kneighbors(test)[0][:, -1],
+        "Mahalanobis distance": EmpiricalCovariance().fit(train).mahalanobis(test),
+    }
+    report("detected", [{peer: np.mean(s[normal:] > np.quantile(s[:normal], 0.99)) for peer, s in scores.items()}])
+
+
 def with_gaps(x: Array, seed: int) -> Array:
     """Hides the same 30% of the cells as `with_gaps` in examples/missing_values.rs, by SplitMix64."""
     z = (np.arange(x.size, dtype="u8") + (seed << 32)) * np.uint64(0x9E3779B97F4A7C15)
@@ -66,6 +85,47 @@ def imputation(train: Array | None, truth: Array, seed: int) -> dict[str, float]
     gaps = with_gaps(truth, seed)
     filled = KNNImputer().fit(gaps if train is None else train).transform(gaps)
     return {"KNNImputer": float(np.sqrt(np.mean((filled - truth)[np.isnan(gaps)] ** 2)))}
+
+
+def miss_forest(gaps: Array, levels: Array) -> Array:
+    """Stekhoven and Buehlmann (2012), with 50 trees and four rounds."""
+    missing = np.isnan(gaps)
+    filled = np.where(missing, np.nanmedian(gaps, 0).round(), gaps)
+    for _ in range(4):
+        for column in np.flatnonzero(missing.any(0)):
+            others, gap = np.delete(filled, column, 1), missing[:, column]
+            kind = RandomForestClassifier if levels[column] else RandomForestRegressor
+            forest = kind(50, max_features="sqrt", random_state=0).fit(others[~gap], filled[~gap, column])
+            filled[gap, column] = forest.predict(others[gap])
+    return filled
+
+
+def mixed_tables(folder: Path, jobs: Path) -> None:
+    """Hides a fifth of the cells of each CSV table that has 2 to 15 text columns and at most 30 in all.
+
+    The last column is dropped, and at most 1,500 of the first 70% of the rows are used. Each job is written
+    to `jobs`, where examples/missing_values.rs can read it.
+    """
+    jobs.mkdir(exist_ok=True)
+    runs = []
+    for path in sorted(folder.iterdir()):
+        table = pd.read_csv(path)
+        table = table.iloc[: min(len(table) * 7 // 10, 1500), :-1].copy()
+        levels = np.zeros(table.shape[1], "i8")
+        for name in table.select_dtypes(exclude="number"):
+            codes, found = pd.factorize(table[name], sort=True)
+            table[name], levels[table.columns.get_loc(name)] = np.where(codes < 0, np.nan, codes), len(found)
+        if not 2 <= np.count_nonzero(levels) <= 15 or len(levels) > 30:
+            continue
+        name, truth = path.name.split(".")[0], np.ascontiguousarray(table, "f8")
+        gaps = np.where(np.random.default_rng(0).random(truth.shape) < 0.2, np.nan, truth)
+        np.savez(jobs / name, gaps=gaps, truth=truth, levels=levels)
+        start, hidden = time.perf_counter(), np.isnan(gaps) & ~np.isnan(truth)
+        errors = (miss_forest(gaps, levels) - truth) / (np.nanstd(truth, 0) + 1e-12)
+        rmse, wrong = np.sqrt(np.mean(errors[hidden & (levels == 0)] ** 2)), np.mean(errors[hidden & (levels > 0)] != 0)
+        runs.append({"RMSE": rmse, "wrong levels": wrong, "seconds": time.perf_counter() - start})
+        report(f"missForest on {name}", runs[-1:])
+    report("missForest, mean", runs)
 
 
 def main(usps: Path, adbench: Path) -> None:
@@ -83,6 +143,12 @@ def main(usps: Path, adbench: Path) -> None:
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore")
-    if len(sys.argv) != 3:
-        sys.exit(__doc__)
-    main(Path(sys.argv[1]), Path(sys.argv[2]))
+    match sys.argv[1:]:
+        case ["plant", path]:
+            plant(Path(path))
+        case ["gaps", tables, jobs]:
+            mixed_tables(Path(tables), Path(jobs))
+        case [usps, adbench]:
+            main(Path(usps), Path(adbench))
+        case _:
+            sys.exit(__doc__)

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 
 use ndarray::{Array1, Array2, ArrayView1, Axis};
 
+use super::Formula;
 use super::forward::{Block, Packed, best_turn};
 use crate::data::{Cells, Scaler, Table, with_view};
 use crate::error::check_shape;
@@ -11,7 +12,7 @@ use crate::kernels::affine::Pick;
 use crate::kernels::memory::{self, Blocks, Plain};
 use crate::kernels::restore::Units;
 use crate::kernels::{Buffer, ViewMut, classes, sums};
-use crate::model::{Member, Readout, Refills};
+use crate::model::{Member, Readout};
 use crate::{Float, Result};
 
 /// Multiply-adds that make it worth waking a thread.
@@ -65,7 +66,8 @@ pub(crate) struct Pipeline<'a> {
     members: &'a [Member],
     threads: usize,
     mixed: bool,
-    refills: Option<&'a Refills>,
+    /// What is computed instead of the layers.
+    formula: Option<&'a Formula>,
     /// The first layer that works on transposed blocks, if any does.
     turn: usize,
 }
@@ -73,6 +75,8 @@ pub(crate) struct Pipeline<'a> {
 thread_local! {
     /// A block, a copy of its inputs, and an ensemble's sum.
     static WORK_SPACE: RefCell<(Block, [Buffer; 2])> = const { RefCell::new((Block::empty(), [Buffer::empty(), Buffer::empty()])) };
+    /// A formula's intermediate results.
+    static REGISTERS: RefCell<Vec<Buffer>> = const { RefCell::new(Vec::new()) };
 }
 
 impl<'a> Pipeline<'a> {
@@ -83,7 +87,7 @@ impl<'a> Pipeline<'a> {
             members,
             threads: usize::MAX,
             mixed: false,
-            refills: None,
+            formula: None,
             turn: usize::MAX,
         }
     }
@@ -112,13 +116,15 @@ impl<'a> Pipeline<'a> {
         Self { mixed, ..self }
     }
 
-    pub fn refills(self, refills: &'a Refills) -> Self {
-        Self { refills: Some(refills), ..self }
+    /// The scaling, and then a `formula` in place of the layers.
+    pub fn formula(self, formula: &'a Formula) -> Self {
+        Self { formula: Some(formula), layers: &[], ..self }
     }
 
     /// The width of the last layer.
     pub fn outputs(self) -> usize {
-        self.layers.last().map_or(self.scaler.width(), Packed::outputs)
+        let of_layers = self.layers.last().map_or(self.scaler.width(), Packed::outputs);
+        self.formula.map_or(of_layers, Formula::width)
     }
 
     /// What `readout` makes of each row of `x`.
@@ -191,8 +197,10 @@ impl<'a> Pipeline<'a> {
         check_shape("columns", self.scaler.len(), x.columns())?;
         // A block should be small enough for the cache, but pay for its calls and for loading weights.
         let weights = self.layers.iter().map(|layer| (layer.inputs() + 1) * layer.outputs());
-        let work = weights.sum::<usize>() + 16 * x.columns();
+        let work =
+            weights.sum::<usize>() + 16 * x.columns() + self.formula.map_or(0, Formula::work);
         let rows = match work {
+            _ if self.formula.is_some() => 48,
             ..0x1000 => 320,
             0x1000..0x2_0000 => 96,
             _ if self.mixed => 384,
@@ -215,16 +223,17 @@ impl<'a> Pipeline<'a> {
     ) -> Result<()> {
         WORK_SPACE.with_borrow_mut(|(block, [copy, sum])| {
             let rows = x.rows();
-            self.load(block, copy, x)?;
+            self.load(block, x)?;
             if let Some(upcoming) = upcoming {
                 with_view!(upcoming, upcoming => block.scratch.prefetcher.expect_rows(upcoming, Pick::All, 0..x.columns()));
             }
-            if self.members.is_empty() {
+            if let Some(formula) = self.formula {
+                self.compute(formula, block, rows);
+            } else if self.members.is_empty() {
                 block.pass(self.layers, rows, self.turn, self.mixed);
             } else {
                 self.add_members(block, [copy, sum], rows);
             }
-            self.refills.iter().for_each(|refills| self.refill(block, copy, rows, refills));
 
             let y = block.current.dense(rows, self.outputs());
             if !sums::all_finite(y.view()) {
@@ -237,32 +246,32 @@ impl<'a> Pipeline<'a> {
         })
     }
 
-    /// Makes the inputs for `x` the block's current values. For refills, `holes` gets them with their gaps.
+    /// Makes the inputs for `x` the block's current values.
     #[inline]
-    fn load(self, block: &mut Block, holes: &mut Buffer, x: Table<'_>) -> Result<()> {
+    fn load(self, block: &mut Block, x: Table<'_>) -> Result<()> {
         let mut inputs = block.current.dense(x.rows(), self.scaler.width());
         if let Some(encoding) = &self.scaler.encoding {
             let mut cells = block.next.dense(x.rows(), x.columns());
             self.scaler.scale(cells.view_mut(), x, WHAT)?;
-            encoding.encode(
-                inputs.view_mut(),
-                cells.view(),
-                if self.refills.is_some() { f32::NAN } else { 0.0 },
-            );
+            encoding.encode(inputs.view_mut(), cells.view(), 0.0);
         } else if self.scaler.allow_missing {
             self.scaler.scale(inputs.view_mut(), x, WHAT)?;
+            sums::zero_missing(inputs);
         } else {
             // A bad cell becomes NaN, and shows in the outputs.
             self.scaler.gather(inputs.view_mut(), x, Pick::All, 0);
         }
-        match self.refills {
-            Some(_) => sums::set_aside_missing(inputs, holes),
-            None if self.scaler.allow_missing && self.scaler.encoding.is_none() => {
-                sums::zero_missing(inputs)
-            }
-            None => {}
-        }
         Ok(())
+    }
+
+    /// Replaces the block's inputs by a `formula` of them, and of the cells that they were encoded from.
+    fn compute(self, formula: &Formula, block: &mut Block, rows: usize) {
+        REGISTERS.with_borrow_mut(|registers| {
+            let inputs = block.current.dense(rows, self.scaler.width());
+            let cells = block.next.dense(rows, self.scaler.len());
+            let values = formula.run([inputs.view(), cells.view()], registers, &mut block.scratch);
+            sums::copy(block.current.dense(rows, formula.width()), values.view());
+        });
     }
 
     /// Replaces the block's inputs by the weighted sum of the members' outputs.
@@ -287,25 +296,6 @@ impl<'a> Pipeline<'a> {
                 .for_each(|(total, y)| *total += member.weight * y);
         }
         sums::copy(block.current.dense(rows, self.outputs()), total.view());
-    }
-
-    fn refill(self, block: &mut Block, holes: &mut Buffer, rows: usize, refills: &Refills) {
-        let shape @ [_, width] = [rows, self.scaler.width()];
-        for _ in 0..refills.count {
-            self.scaler
-                .encoding
-                .iter()
-                .for_each(|encoding| encoding.expect(block.current.dense(rows, width)));
-            block.advance(shape, shape, |out, guesses, _| {
-                sums::fill_missing(
-                    out,
-                    holes.dense(rows, width).view(),
-                    guesses,
-                    refills.ranges.starting_at(0),
-                );
-            });
-            block.pass(self.layers, rows, self.turn, self.mixed);
-        }
     }
 }
 

@@ -6,10 +6,13 @@
 
 mod encoding;
 mod graph;
+mod imputer;
 mod models;
 mod names;
+mod outliers;
 mod proto;
 mod steps;
+mod term;
 
 use std::path::Path;
 

@@ -1,0 +1,119 @@
+//! Encoded rows in memory, which the closed forms are fitted to.
+
+use ndarray::{Array1, Array2, ArrayView2, Axis, s};
+
+use super::Row;
+use crate::Result;
+use crate::backend::{Formula, Pipeline};
+use crate::data::{Scaler, Table};
+use crate::model::{Readout, Term};
+use crate::random::Key;
+
+pub(crate) struct Sample<'a> {
+    scaler: &'a Scaler,
+    inputs: Array2<f32>,
+    has_gaps: bool,
+    threads: usize,
+}
+
+impl<'a> Sample<'a> {
+    /// More rows than this would change the closed forms little, and cost memory.
+    pub const ENOUGH: usize = 50_000;
+
+    /// These `rows` of `x`, for a `scaler` that flags every column's gaps.
+    pub fn new(scaler: &'a Scaler, x: Table<'_>, rows: &[usize]) -> Result<Self> {
+        Self::whole(scaler, x.copy_rows(rows).table())
+    }
+
+    /// The same for all rows.
+    pub fn whole(scaler: &'a Scaler, x: Table<'_>) -> Result<Self> {
+        Ok(Self::of(scaler, Pipeline::scaling(scaler).threads(1).table(x, Readout::Outputs)?))
+    }
+
+    /// Lets it compute on up to this many `threads`, instead of one.
+    pub fn on_threads(self, threads: usize) -> Self {
+        Self { threads, ..self }
+    }
+
+    fn of(scaler: &'a Scaler, inputs: Array2<f32>) -> Self {
+        let flags = inputs.slice(s![.., scaler.width() - scaler.len()..]);
+        let has_gaps = flags.rows().into_iter().any(|flags| flags.sum() > 0.0);
+        Self { scaler, inputs, has_gaps, threads: 1 }
+    }
+
+    /// The rows that `holds` is true of, by their numbers.
+    pub fn filter(&self, holds: impl Fn(usize) -> bool) -> Self {
+        let rows = Vec::from_iter((0..self.len()).filter(|&row| holds(row)));
+        let mut inputs = Array2::zeros((rows.len(), self.inputs.ncols()));
+        for (mut out, row) in inputs.outer_iter_mut().zip(rows) {
+            out.assign(&self.inputs.row(row));
+        }
+        Self::of(self.scaler, inputs).on_threads(self.threads)
+    }
+
+    /// The same rows, with a gap wherever `is_hidden(row, column)`.
+    pub fn hiding(&self, is_hidden: impl Fn(usize, usize) -> bool) -> Self {
+        let (mut inputs, sources) = (self.inputs.clone(), self.row().sources);
+        for (row, mut inputs) in inputs.outer_iter_mut().enumerate() {
+            let (mut features, mut gaps) = inputs.view_mut().split_at(Axis(0), sources.len());
+            gaps.indexed_iter_mut().for_each(|(j, gap)| *gap = gap.max(is_hidden(row, j).into()));
+            features.iter_mut().zip(&sources).for_each(|(feature, &j)| *feature *= 1.0 - gaps[j]);
+        }
+        Self::of(self.scaler, inputs).on_threads(self.threads)
+    }
+
+    /// The same gaps, with other `features`. Those in the gaps need not be 0.
+    pub fn with_features(&self, features: &Array2<f32>) -> Self {
+        let mut inputs = self.inputs.clone();
+        inputs.slice_mut(s![.., ..features.ncols()]).assign(features);
+        Self { inputs, ..*self }
+    }
+
+    pub fn len(&self) -> usize {
+        self.inputs.nrows()
+    }
+
+    pub fn row(&self) -> Row<'a> {
+        Row::new(self.scaler, self.has_gaps)
+    }
+
+    /// [`Row::features`] of each row.
+    pub fn features(&self) -> ArrayView2<'_, f32> {
+        self.inputs.slice(s![.., ..self.scaler.width() - self.scaler.len()])
+    }
+
+    /// [`Row::gaps`] of each row.
+    pub fn gaps(&self) -> ArrayView2<'_, f32> {
+        self.inputs.slice(s![.., self.scaler.width() - self.scaler.len()..])
+    }
+
+    /// For each feature, the share of rows that know it, which counts at least one.
+    pub fn known_shares(&self) -> Array1<f32> {
+        let (gaps, rows) = (self.gaps().sum_axis(Axis(0)), self.len() as f32);
+        self.row().sources.iter().map(|&column| (rows - gaps[column]).max(1.0) / rows).collect()
+    }
+
+    /// Each feature's mean, without its gaps.
+    pub fn means(&self) -> Array1<f32> {
+        self.features().sum_axis(Axis(0)) / self.known_shares() / self.len() as f32
+    }
+
+    /// The value of a `term` for each row.
+    pub fn compute(&self, term: &Term) -> Result<Array2<f32>> {
+        compute(term, &self.inputs, self.threads)
+    }
+}
+
+/// The value of a `term` for each row of `inputs`.
+pub(crate) fn compute(term: &Term, inputs: &Array2<f32>, threads: usize) -> Result<Array2<f32>> {
+    let (identity, formula) = (Scaler::identity(inputs.ncols()), Formula::new(term));
+    Pipeline::scaling(&identity)
+        .formula(&formula)
+        .threads(threads)
+        .table(Table::of(inputs), Readout::Outputs)
+}
+
+/// At most `count` of the `rows`, in order and evenly spread.
+pub(crate) fn thinned(rows: &[usize], count: usize) -> Vec<usize> {
+    Key(0).spread(count, rows.len()).into_iter().map(|place| rows[place]).collect()
+}
