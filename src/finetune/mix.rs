@@ -7,7 +7,7 @@
 //! with the weights that give held-out rows the least error. For one candidate this is temperature
 //! scaling (Guo et al., 2017), and for several it is stacking (Wolpert, 1992).
 
-use ndarray::{Array1, Array2, ArrayView1};
+use ndarray::{Array1, Array2, ArrayView1, Axis};
 
 use super::folds::Folds;
 use super::task::Task;
@@ -56,6 +56,18 @@ impl Mix {
             }
         }
         Self { weights, error: Self::error_of(task, folds, &scores) }
+    }
+
+    /// The weight for a classifier's `scores` of the very rows that it trained on. They may make it no
+    /// surer of a class with n rows than (n + 1) / (n + 2), by the rule of succession (Platt, 1999).
+    pub fn modest_weight(task: &Task<'_>, folds: &Folds, scores: &Array2<f32>) -> f32 {
+        let counts = folds.truth.sum_axis(Axis(0));
+        let floor = counts.mapv(|n| n * ((n + 2.0) / (n + 1.0)).ln()).sum() / counts.sum();
+        let direction = scores - &task.prior;
+        let is_modest = |&weight: &f32| {
+            Self::error_of(task, folds, &(&direction * weight + &task.prior)) >= f64::from(floor)
+        };
+        (0..100).map(|step| 0.95f32.powi(step)).find(is_modest).unwrap_or(1.0)
     }
 
     /// The held-out error of `scores` as they are.

@@ -152,7 +152,8 @@ impl<'a> FineTuner<'a> {
         Self { pool: Some(Table::of(pool)), ..self }
     }
 
-    /// Measures a classifier on these rows after every epoch, and returns the weights that did best.
+    /// Measures a classifier on these rows, and returns the weights that did best. One network is measured
+    /// after every epoch, and an ensemble's members about 16 times in a run.
     pub fn validation<T: Float>(mut self, x: &ArrayRef2<T>, labels: &'a ArrayRef1<usize>) -> Self {
         self.setup.validation = Some(Table::of(x).to_owned());
         Self { validation: Some(Validation::Labels(labels.view())), ..self }
@@ -176,7 +177,8 @@ impl<'a> FineTuner<'a> {
 
     /// Sets how rows and regression targets are scaled. By default rows keep the stack's scaling,
     /// and targets get [`Scaling::Robust`]. A rule other than the stack's is fitted to the labelled
-    /// rows, and the first layer is converted to it. A resumed model keeps its scaling.
+    /// rows, and the first layer is converted to it. A resumed model, and a stack from
+    /// [`Pretrainer::auto`](crate::Pretrainer::auto), refuse another rule.
     pub fn scaling(mut self, scaling: Scaling) -> Self {
         self.setup.scaling = Some(scaling);
         self

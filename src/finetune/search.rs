@@ -2,6 +2,7 @@
 //! use the pool. It is then trained that way on all rows, and calibrated as the winning trial was.
 
 use super::folds::{Folds, PARTS};
+use super::mix::Mix;
 use super::settings::{Gap, Settings};
 use super::task::Task;
 use super::trial::{Trial, Trials};
@@ -63,7 +64,8 @@ pub(super) fn train(task: &Task<'_>, start: &[Layer]) -> Result<Trained> {
             let settings = if task.is_classification() { noisy } else { Settings::free(rows) };
             let plain =
                 Settings { defaults: Defaults { gating: None, ..settings.defaults }, ..settings };
-            refit(task, &start, &plain, None)?.expect("there is no pool")
+            let trained = refit(task, &start, &plain, None)?.expect("there is no pool");
+            if task.is_classification() && !is_fixed { tempered(task, trained)? } else { trained }
         }
     };
     Ok(if pooled.is_some() { with_pool(trained, false) } else { trained })
@@ -236,6 +238,19 @@ fn refit(
         }
     }
     fit.finish().map(Some)
+}
+
+/// Calibrates a classifier that had no rows to hold out.
+fn tempered(task: &Task<'_>, Trained { layers, history }: Trained) -> Result<Trained> {
+    if task.is_resumed || task.is_validated() {
+        return Ok(Trained { layers, history });
+    }
+    let folds = Folds::in_sample(task, task.rows.clone());
+    let scores = folds.each[0].scores(task, &layers, 1)?;
+    Ok(Trained {
+        layers: task.calibrated(layers, Mix::modest_weight(task, &folds, &scores)),
+        history,
+    })
 }
 
 fn with_pool(Trained { layers, history }: Trained, is_used: bool) -> Trained {

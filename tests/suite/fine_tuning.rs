@@ -340,3 +340,15 @@ fn rows_without_weight_are_not_held_out_and_do_not_scale_the_targets() -> Result
     }
     Ok(())
 }
+
+#[test]
+fn one_row_of_each_class_makes_a_classifier_two_thirds_sure() {
+    let (x, labels) = (uniform(60, 3, 1), Array1::from_vec(vec![0, 1]));
+    let few = x.slice(s![..2, ..]);
+    for stack in stacks(&[16], &x) {
+        let classifier = FineTuner::new(&stack).classify(&few, &labels).unwrap();
+        assert_eq!(classifier.predict(&few).unwrap(), labels);
+        let sureness = classifier.probabilities(&few).unwrap().diag().product().sqrt();
+        assert!((0.6..0.67).contains(&sureness), "{sureness}");
+    }
+}
