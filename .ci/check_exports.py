@@ -41,9 +41,9 @@ Array = NDArray[np.float64]
 def difference(found: Array, expected: Array, rows: slice = slice(None)) -> float:
     """The largest difference, relative to the value or, near 0, to its column's median size."""
     assert found.shape == expected[rows].shape, f"the shape is {found.shape}"
-    median = np.median(np.abs(expected), axis=0)
-    # A unit that is mostly 0 has no size of its own.
-    size = np.maximum(np.abs(expected[rows]), np.where(median > 0, median, 1.0))
+    # The zeros of a ReLU say nothing about its size.
+    median = np.ma.filled(np.ma.median(np.ma.masked_equal(np.abs(expected), 0), axis=0), 1.0)
+    size = np.maximum(np.abs(expected[rows]), median)
     worst = float(np.max(np.abs(found - expected[rows]) / size, initial=0.0))
     assert worst <= TOLERANCE, f"the results differ by {worst:.1e}"
     return worst

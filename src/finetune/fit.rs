@@ -159,9 +159,11 @@ impl FineTuner<'_> {
             if stack.history().iter().all(|stage| stage.stop != Stop::Callback) {
                 let pooled = FineTuner { start: Start::Stack(&stack), pool: None, ..self.clone() }
                     .train_regressor(x, targets)?;
-                let error =
-                    |model: &Regressor| model.history()[0].held_out.map(|held_out| held_out.error);
-                if error(&pooled) <= error(&best) {
+                let is_refused = (pooled.history()[0].held_out.zip(best.history()[0].held_out))
+                    .is_some_and(|(with, without)| {
+                        search::is_clearly_lower(without.error, with.error, with.rows)
+                    });
+                if !is_refused {
                     (best, is_used) = (pooled, true);
                 }
             }

@@ -203,11 +203,17 @@ impl Search<'_> {
     }
 }
 
-/// The `later` trial if it does better by more than a few rows' error, which luck could give it. If a
-/// callback stopped it, it has stopped both.
+/// Whether an `error` on some held-out `rows` is below an `other` by more than a few rows' worth, which
+/// luck could give it.
+pub(super) fn is_clearly_lower(error: f64, other: f64, rows: usize) -> bool {
+    error < (1.0 - 3.0 / rows as f64) * other
+}
+
+/// The `later` trial if it does clearly better. If a callback stopped it, it has stopped both.
 fn better(earlier: Trial, later: Trial) -> Trial {
-    let (stop, luck) = (later.history.stop, 3.0 / later.scores.nrows() as f64);
-    let mut best = if later.mix.error < (1.0 - luck) * earlier.mix.error { later } else { earlier };
+    let stop = later.history.stop;
+    let wins = is_clearly_lower(later.mix.error, earlier.mix.error, later.scores.nrows());
+    let mut best = if wins { later } else { earlier };
     if stop == Stop::Callback {
         best.history.stop = stop;
     }

@@ -228,9 +228,11 @@ impl Pretrainer {
         let noise = own.noise.or(self.all_layers.noise).unwrap_or(noise);
         let defaults = match noise {
             _ if self.is_auto => auto::defaults(rows),
-            // Undoing swaps is harder than copying, and takes larger weights.
+            // Undoing swaps is harder than copying, and takes larger weights. A few rows would
+            // only be memorised in the extra steps.
             Noise::Swap(_) => {
-                Defaults { rate: 0.015, steps: steps_for(3600, rows), ..defaults(rows) }
+                let steps = steps_for(rows.saturating_mul(6).clamp(1800, 3600), rows);
+                Defaults { rate: 0.015, steps, ..defaults(rows) }
             }
             _ => defaults(rows),
         };
