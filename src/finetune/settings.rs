@@ -65,7 +65,15 @@ impl Settings {
             reach: (0.35 * gap.0 as f32).min(6.0),
             masking: masking(0.035 * gap.0).min(0.5) as f32,
         };
-        let defaults = Defaults { batch_size, steps, rate: 3e-3, dropout: 0.1, ..Defaults::PLAIN };
+        // Without decay, the large weights of a pre-trained start do worse than random ones.
+        let defaults = Defaults {
+            batch_size,
+            steps,
+            rate: 3e-3,
+            decoupled_decay: 0.3,
+            dropout: 0.1,
+            ..Defaults::PLAIN
+        };
         Self { defaults, noise: Self::noisy(rows, gap).noise, pool: Some(strength) }
     }
 
