@@ -69,13 +69,13 @@ mod stage;
 mod training;
 
 pub use autoencoder::{Autoencoder, AutoencoderModel};
-pub use backend::{Optimizer, Precision, Schedule};
+pub use backend::{Device, Optimizer, Precision, Schedule};
 pub use data::{Chunks, Column, ColumnKind, Columns, Float, Scaler, Scaling};
 pub use deep::DeepAutoencoder;
 pub use denoising::Denoising;
 #[cfg(feature = "files")]
 pub use error::file_fault::FileFault;
-pub use error::{ColumnFault, Error, Result};
+pub use error::{ColumnFault, Error, GpuFault, Result};
 pub use finetune::{ClassWeights, Classifier, FineTuner, Regressor};
 pub use imputer::{Imputer, ImputerModel};
 #[cfg(feature = "plot")]

@@ -2,6 +2,7 @@
 //! fast engine that the tests hold to it.
 
 mod cpu;
+mod device;
 mod gates;
 mod optimizer;
 #[cfg(test)]
@@ -10,6 +11,7 @@ mod reference;
 mod tests;
 
 pub(crate) use cpu::{Compiled, Formula, Pipeline, check_memory, network_accessors};
+pub use device::Device;
 pub(crate) use gates::Gating;
 pub(crate) use optimizer::Descent;
 pub use optimizer::{Optimizer, Schedule};
@@ -18,22 +20,28 @@ use crate::data::{Answers, Table};
 use crate::model::{Architecture, Layer};
 use crate::objective::{Objective, Teacher};
 use crate::random::Key;
+use crate::{Error, GpuFault, Result};
 
 /// A network in training, with its optimiser's state.
 pub(crate) trait Backend: Send {
     /// Takes a step for each batch of a run, and returns the sum of the rows' errors.
-    fn train(&mut self, run: Run<'_>, progress: Progress) -> f64;
+    fn train(&mut self, run: Run<'_>, progress: Progress) -> Result<f64>;
 
     /// The sum of the rows' errors, without dropout and without a step.
-    fn evaluate(&mut self, run: Run<'_>) -> f64;
+    fn evaluate(&mut self, run: Run<'_>) -> Result<f64>;
 
-    fn layers(&self) -> Vec<Layer>;
+    fn layers(&self) -> Result<Vec<Layer>>;
 
     /// Replaces the weights by others of the same shapes. The optimiser's state stays.
     fn set_layers(&mut self, layers: &[Layer]);
 
     /// The state of the objective's consistency term, if it has one.
     fn teacher(&self) -> Option<&Teacher>;
+
+    /// The name of the GPU that it runs on, if it does.
+    fn adapter(&self) -> Option<String> {
+        None
+    }
 }
 
 /// A run of batches: some `rows` of `x`, in order. Batch number `i` draws from `key.child(i)`.
@@ -45,11 +53,15 @@ pub(crate) struct Run<'a> {
     /// The same rows' numbers among the answers, since `x` may be a partial copy.
     pub numbers: &'a [u32],
     pub key: Key,
+    /// Whether a later run whose `x` is at the same address has the same cells and answers, so that a
+    /// back end may keep a copy. A window of chunks does not last.
+    #[expect(dead_code, reason = "the processor reads the rows where they are")]
+    pub is_lasting: bool,
 }
 
 impl<'a> Run<'a> {
     pub fn new(x: Table<'a>, answers: Answers<'a>, rows: &'a [u32], key: Key) -> Self {
-        Self { x, rows, answers, numbers: rows, key }
+        Self { x, rows, answers, numbers: rows, key, is_lasting: false }
     }
 }
 
@@ -84,6 +96,7 @@ pub enum Precision {
 /// What a back end may use, and how much work it will get at a time.
 #[derive(Clone, Copy)]
 pub(crate) struct Resources {
+    pub device: Device,
     pub threads: usize,
     pub precision: Precision,
     /// About the steps in a run.
@@ -96,10 +109,13 @@ pub(crate) fn open<'a>(
     objective: Objective<'a>,
     descent: Descent,
     resources: Resources,
-) -> Box<dyn Backend + 'a> {
+) -> Result<Box<dyn Backend + 'a>> {
     #[cfg(test)]
     if tests::ON_REFERENCE.get() {
-        return Box::new(reference::Reference::new(architecture, objective, descent));
+        return Ok(Box::new(reference::Reference::new(architecture, objective, descent)));
     }
-    Box::new(cpu::Engine::new(architecture, objective, descent, resources))
+    if resources.device == Device::Gpu {
+        return Err(Error::Gpu(GpuFault::NotBuilt));
+    }
+    Ok(Box::new(cpu::Engine::new(architecture, objective, descent, resources)))
 }

@@ -10,13 +10,13 @@ use ndarray::{Array, Array1, Array2, Axis, Dimension, Zip, concatenate, s};
 
 use super::gates::Gates;
 use super::{Backend, Descent, Progress, Run};
-use crate::Activation;
 use crate::data::encoding::Levels;
 use crate::data::{Scaler, Truth};
 use crate::kernels::{Buffer, View, ViewMut, noise};
 use crate::model::{Architecture, Layer, Refills};
 use crate::objective::{Objective, Target, Teacher};
 use crate::random::{Key, Stream};
+use crate::{Activation, Result};
 
 type Matrix = Array2<f32>;
 
@@ -284,25 +284,25 @@ impl<'a> Reference<'a> {
 }
 
 impl Backend for Reference<'_> {
-    fn train(&mut self, run: Run<'_>, progress: Progress) -> f64 {
+    fn train(&mut self, run: Run<'_>, progress: Progress) -> Result<f64> {
         let batches = (0..).step_by(self.descent.batch_size).zip(self.batches(run));
-        batches
+        Ok(batches
             .map(|(first, batch)| self.step(batch, progress.at(first..first + batch.rows.len())))
-            .sum()
+            .sum())
     }
 
-    fn evaluate(&mut self, run: Run<'_>) -> f64 {
+    fn evaluate(&mut self, run: Run<'_>) -> Result<f64> {
         let error = |batch: Run<'_>| {
             let (inputs, targets, weights) = self.load(batch, false);
             self.loss(self.forward(inputs, 0.0, batch.key).1, &targets, &weights).0
         };
-        self.batches(run).map(error).sum()
+        Ok(self.batches(run).map(error).sum())
     }
 
-    fn layers(&self) -> Vec<Layer> {
+    fn layers(&self) -> Result<Vec<Layer>> {
         let mut layers = self.network.layers.clone();
         self.gates.iter().for_each(|gates| gates.fold_into(&mut layers));
-        layers
+        Ok(layers)
     }
 
     fn set_layers(&mut self, layers: &[Layer]) {

@@ -257,7 +257,7 @@ fn a_fit_can_be_read_and_given_weights_without_losing_its_place() {
         let layers = Architecture::new(output.random_layers(66, Activation::Tanh, Key(0)));
         let problem =
             reconstruction::problem(Stage::Layer(1), layers, &[], (&mut data, &output)).unwrap();
-        let mut fit = Fit::new(problem, 90, &training);
+        let mut fit = Fit::new(problem, 90, &training).unwrap();
         while !fit.is_finished() {
             fit.advance(&mut data).unwrap();
             between(&mut fit);
@@ -265,12 +265,12 @@ fn a_fit_can_be_read_and_given_weights_without_losing_its_place() {
         fit.finish().unwrap().layers
     };
     let untouched = fit(&|_| {});
-    assert_eq!(fit(&|fit| fit.set_layers(&fit.layers())), untouched);
+    assert_eq!(fit(&|fit| fit.set_layers(&fit.layers().unwrap())), untouched);
 
     let halve = |fit: &mut Fit<'_>| {
         let halved = |layer: &Layer| Layer::from_weights(layer.weights() / 2.0, layer.activation);
         if fit.history().errors.len() == 5 {
-            fit.set_layers(&fit.layers().iter().map(halved).collect::<Vec<_>>());
+            fit.set_layers(&fit.layers().unwrap().iter().map(halved).collect::<Vec<_>>());
         }
     };
     let found = fit(&halve);

@@ -3,8 +3,10 @@
 mod column_fault;
 #[cfg(feature = "files")]
 pub(crate) mod file_fault;
+mod gpu_fault;
 
 pub use column_fault::ColumnFault;
+pub use gpu_fault::GpuFault;
 
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -29,6 +31,10 @@ pub enum Error {
     /// The system will not give the memory that a network, its training or a result needs.
     #[error("this needs about {} MB of memory, which is not available", bytes >> 20)]
     OutOfMemory { bytes: usize },
+
+    /// The GPU cannot do the work.
+    #[error("cannot use the GPU: {0}")]
+    Gpu(GpuFault),
 
     /// A stack ends in one unit, and the task needs more outputs.
     #[error("a last width of 1 cannot give {outputs} outputs; use the widths {suggested:?}")]

@@ -233,8 +233,8 @@ fn refit(
     training.patience.take_if(|_| progress.is_some());
     data.validation = task.validation;
     let mut fit = match training.hold_out {
-        Some(_) => Fit::new(problem, task.x.rows(), &training),
-        None => Fit::on_rows(problem, task.rows.clone(), task.x.rows(), &training),
+        Some(_) => Fit::new(problem, task.x.rows(), &training)?,
+        None => Fit::on_rows(problem, task.rows.clone(), task.x.rows(), &training)?,
     };
     fit.stop_at(progress.unwrap_or(1.0));
     while !fit.is_finished() {

@@ -82,7 +82,7 @@ impl Trials<'_> {
             threads::try_for_each(limit.min(members.len()), members.iter_mut(), |member| {
                 let mut data = task.data();
                 (done..until).try_for_each(|_| member.fit.advance(&mut data))?;
-                member.layers = member.fit.layers();
+                member.layers = member.fit.layers()?;
                 member
                     .fold
                     .scores(task, &member.layers, threads)
@@ -151,7 +151,7 @@ impl Trials<'_> {
             // Folds differ by a row, which must not give them different budgets.
             options.epochs = members.first().map(|first| first.fit.epochs()).or(options.epochs);
             let problem = self.task.problem((self.start)(number), settings)?;
-            let fit = Fit::on_rows(problem, fold.training.clone(), self.task.x.rows(), &options);
+            let fit = Fit::on_rows(problem, fold.training.clone(), self.task.x.rows(), &options)?;
             members.push(Member { fit, fold, layers: Vec::new(), scores: Array2::zeros((0, 0)) });
         }
         Ok(members)

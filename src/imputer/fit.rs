@@ -42,7 +42,7 @@ impl Imputer {
         let rows = sample_rows(x, &data);
         let sample = Sample::new(&scaler, x, &rows)?.on_threads(data.threads);
         let held = held_out_cells(&sample, key.stream(Stream::HoldOut));
-        let mut fit = Fit::new(self.problem(&mut data, &filling)?, x.rows(), training);
+        let mut fit = Fit::new(self.problem(&mut data, &filling)?, x.rows(), training)?;
         {
             let mut rest = x.to_owned();
             held.indexed_iter()
@@ -59,7 +59,7 @@ impl Imputer {
         let rest = sample.hiding(|row, column| held[[row, column]]);
         let linear = Linear::fit([&sample, &rest], rounds(&fit), key.child(0))?;
         let mut mix =
-            Mix::fit(linear, (&filling, &fit.kept_layers()), [&sample, &rest], key.child(1))?;
+            Mix::fit(linear, (&filling, &fit.kept_layers()?), [&sample, &rest], key.child(1))?;
 
         while !fit.is_finished() {
             fit.advance(&mut data)?;

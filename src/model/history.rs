@@ -60,6 +60,8 @@ pub struct History {
     pub held_out: Option<HeldOut>,
     /// For fine-tuning that was given unlabelled rows: whether it used them.
     pub used_pool: Option<bool>,
+    /// The name of the GPU that it ran on, if it did.
+    pub adapter: Option<String>,
 }
 
 /// What cross-validation found. Errors are as in [`History`]. The same rows also chose the settings,
@@ -88,6 +90,7 @@ impl History {
             stop: Stop::Completed,
             held_out: None,
             used_pool: None,
+            adapter: None,
         }
     }
 
@@ -111,6 +114,7 @@ impl fmt::Display for History {
             Stop::Callback => ", stopped by the callback",
         };
         write!(f, " in epoch {} of {}{stop}", self.kept_epoch, self.errors.len())?;
+        self.adapter.iter().try_for_each(|adapter| write!(f, ", on {adapter}"))?;
         if let Some(HeldOut { rows, error, baseline, noise }) = self.held_out {
             write!(f, "\n  held-out error {error:.4} (the mean gives {baseline:.4})")?;
             write!(f, " on {rows} rows, which chose a noise of {noise}")?;

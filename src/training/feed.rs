@@ -8,6 +8,8 @@ use crate::data::{Answers, Joiner, Table, Truth};
 use crate::error::check_shape;
 use crate::random::{Key, Stream};
 
+type Work<'a> = dyn FnMut(Table<'_>, &mut Order, u64) -> Result<(f64, usize)> + 'a;
+
 /// Reads the rows a window at a time. Rows in memory are one window.
 pub(super) struct Feed {
     hold_out: Option<f64>,
@@ -33,7 +35,7 @@ impl Feed {
     pub fn mean_error(
         &mut self,
         data: &mut Dataset<'_>,
-        work: &mut dyn FnMut(Table<'_>, &mut Order, u64) -> (f64, usize),
+        work: &mut Work<'_>,
     ) -> Result<Option<f64>> {
         let (total, mut first, mut sum, mut count) = (data.survey.rows, 0, 0.0, 0);
         data.rows.read_windows(data.scaler.len(), &mut self.joiner, &mut |x| {
@@ -50,7 +52,7 @@ impl Feed {
                     ),
                 )
             });
-            let (errors, rows) = work(x, order, first as u64);
+            let (errors, rows) = work(x, order, first as u64)?;
             if !errors.is_finite() {
                 // A source of chunks may have changed since its cells were checked.
                 data.scaler.check(x, "the training data")?;

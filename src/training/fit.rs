@@ -4,7 +4,7 @@ use super::feed::Feed;
 use super::pace::Pace;
 use super::{Dataset, Defaults, Order, Training};
 use crate::backend::{self, Backend, Progress, Resources, Run};
-use crate::data::{Answers, OwnedTable, Table};
+use crate::data::{Answers, OwnedTable, Rows, Table};
 use crate::model::Architecture;
 use crate::objective::Objective;
 use crate::random::{Key, Stream};
@@ -43,7 +43,7 @@ impl Problem<'_> {
             let history = History::new(self.stage, self.baseline);
             return Ok(Trained { layers: self.architecture.layers, history });
         }
-        let mut fit = Fit::new(self, data.survey.rows, training);
+        let mut fit = Fit::new(self, data.survey.rows, training)?;
         while !fit.is_finished() {
             fit.advance(data)?;
         }
@@ -73,7 +73,7 @@ pub(crate) struct Fit<'a> {
 
 impl<'a> Fit<'a> {
     /// A fit on `total` rows, of which some may be held out.
-    pub fn new(problem: Problem<'a>, total: usize, training: &Training) -> Self {
+    pub fn new(problem: Problem<'a>, total: usize, training: &Training) -> Result<Self> {
         let Problem { stage, architecture, mut objective, baseline, defaults } = problem;
         let rows = total - (total as f64 * training.hold_out.unwrap_or(0.0)) as usize;
         let (epochs, descent) = defaults.descent(training, rows, &architecture.layers);
@@ -82,12 +82,15 @@ impl<'a> Fit<'a> {
         let ends_on_plateau =
             training.chooses_its_budget() && defaults.ends_on_plateau && !objective.corrupts(true);
         let resources = Resources {
+            device: training.chosen_device(),
             threads: training.thread_limit(),
             precision: training.precision.unwrap_or_default(),
             steps: rows.div_ceil(descent.batch_size),
         };
-        Self {
-            backend: backend::open(architecture, objective, descent, resources),
+        let backend = backend::open(architecture, objective, descent, resources)?;
+        let history = History { adapter: backend.adapter(), ..History::new(stage, baseline) };
+        Ok(Self {
+            backend,
             training: training.clone(),
             key: training.stage_key(stage),
             feed: Feed::new(training),
@@ -95,11 +98,11 @@ impl<'a> Fit<'a> {
             epochs,
             limit: usize::MAX,
             pace: Pace::new(epochs, ends_on_plateau),
-            history: History::new(stage, baseline),
+            history,
             is_finished: epochs == 0,
             sample: None,
             best: None,
-        }
+        })
     }
 
     /// A fit on only some `rows` of a table that has `total`.
@@ -108,10 +111,10 @@ impl<'a> Fit<'a> {
         rows: Vec<u32>,
         total: usize,
         training: &Training,
-    ) -> Self {
-        let mut fit = Self::new(problem, rows.len(), training);
+    ) -> Result<Self> {
+        let mut fit = Self::new(problem, rows.len(), training)?;
         fit.feed.restrict(rows, total);
-        fit
+        Ok(fit)
     }
 
     /// Ends it once this share of the schedule is done, to the nearest epoch.
@@ -143,13 +146,13 @@ impl<'a> Fit<'a> {
     }
 
     /// The weights as they are now.
-    pub fn layers(&self) -> Vec<Layer> {
+    pub fn layers(&self) -> Result<Vec<Layer>> {
         self.backend.layers()
     }
 
     /// The weights that would be kept if it ended now.
-    pub fn kept_layers(&self) -> Vec<Layer> {
-        self.best.clone().unwrap_or_else(|| self.layers())
+    pub fn kept_layers(&self) -> Result<Vec<Layer>> {
+        self.best.clone().map_or_else(|| self.layers(), Ok)
     }
 
     /// Carries on from other weights of the same shapes.
@@ -158,7 +161,8 @@ impl<'a> Fit<'a> {
         self.backend.set_layers(layers);
     }
 
-    /// Trains for one epoch, validates, reports, and decides whether that was the last.
+    /// Trains for one epoch, validates, reports, and decides whether that was the last. A back end may
+    /// keep a copy of rows in memory, so other rows must not later take their address.
     pub fn advance(&mut self, data: &mut Dataset<'_>) -> Result<()> {
         let (stage, epoch) = (self.history.stage, self.pace.epoch + 1);
         let error = self.train(data)?;
@@ -172,7 +176,7 @@ impl<'a> Fit<'a> {
         self.pace.observe(validation_error.unwrap_or(error));
         if validation_error.is_none() || self.pace.best_epoch == epoch {
             self.history.kept_epoch = epoch;
-            self.best = validation_error.map(|_| self.layers());
+            self.best = validation_error.map(|_| self.layers()).transpose()?;
         }
 
         let is_stale =
@@ -190,12 +194,12 @@ impl<'a> Fit<'a> {
         // No epoch's error shows what the very last step has done.
         let error =
             self.sample.as_ref().map(|sample| sample.error(&mut *self.backend, data.answers));
-        self.check(error.unwrap_or(0.0), epoch)
+        self.check(error.unwrap_or(Ok(0.0))?, epoch)
     }
 
     /// The weights that did best on the validation rows, or else the last.
     pub fn finish(mut self) -> Result<Trained> {
-        let layers = self.best.take().unwrap_or_else(|| self.layers());
+        let layers = self.best.take().map_or_else(|| self.layers(), Ok)?;
         if !layers.iter().all(Layer::is_finite) {
             return Err(Error::Diverged {
                 stage: self.history.stage,
@@ -210,14 +214,17 @@ impl<'a> Fit<'a> {
             (data.answers, self.key.stream(Stream::Epochs).child(self.pace.epoch as u64));
         let mut progress =
             Progress { start: self.pace.progress, per_row: self.pace.stride() / self.rows as f64 };
+        let is_lasting = matches!(data.rows, Rows::Table(_));
         let error = self.feed.mean_error(data, &mut |x, order, window| {
             order.shuffle(key.child(window).stream(Stream::Shuffle));
             let run =
                 Run::new(x, answers, order.training(), key.child(window).stream(Stream::Steps));
-            self.sample.get_or_insert_with(|| Sample::take(&mut *self.backend, run));
-            let errors = self.backend.train(run, progress);
+            if self.sample.is_none() {
+                self.sample = Some(Sample::take(&mut *self.backend, run)?);
+            }
+            let errors = self.backend.train(Run { is_lasting, ..run }, progress)?;
             progress.start += run.rows.len() as f64 * progress.per_row;
-            (errors, run.rows.len())
+            Ok((errors, run.rows.len()))
         })?;
         Ok(error.expect("less than all rows are held out"))
     }
@@ -225,12 +232,14 @@ impl<'a> Fit<'a> {
     /// The noise of validation is the same in every epoch.
     fn validate(&mut self, data: &mut Dataset<'_>) -> Result<Option<f64>> {
         let key = self.key.stream(Stream::Validation);
+        let is_lasting = data.validation.is_some() || matches!(data.rows, Rows::Table(_));
         let mut evaluate = |x: Table<'_>, answers: Answers<'_>, rows: &[u32], window: u64| {
-            (self.backend.evaluate(Run::new(x, answers, rows, key.child(window))), rows.len())
+            let run = Run { is_lasting, ..Run::new(x, answers, rows, key.child(window)) };
+            Ok((self.backend.evaluate(run)?, rows.len()))
         };
         if let Some((x, answers)) = data.validation {
             let (errors, rows) =
-                evaluate(x, answers, Order::new(x.rows(), |_| false).training(), 0);
+                evaluate(x, answers, Order::new(x.rows(), |_| false).training(), 0)?;
             return Ok(Some(errors / rows as f64));
         }
         if self.training.hold_out.is_none() {
@@ -260,16 +269,16 @@ struct Sample {
 }
 
 impl Sample {
-    fn take(backend: &mut dyn Backend, run: Run<'_>) -> Self {
+    fn take(backend: &mut dyn Backend, run: Run<'_>) -> Result<Self> {
         let numbers = run.rows[..run.rows.len().min(32)].to_vec();
         let x = run.x.copy_rows(&numbers.iter().map(|&row| row as usize).collect::<Vec<_>>());
         let sample = Self { x, numbers, first_error: 0.0 };
-        Self { first_error: sample.error(backend, run.answers), ..sample }
+        Ok(Self { first_error: sample.error(backend, run.answers)?, ..sample })
     }
 
-    fn error(&self, backend: &mut dyn Backend, answers: Answers<'_>) -> f64 {
+    fn error(&self, backend: &mut dyn Backend, answers: Answers<'_>) -> Result<f64> {
         let rows: Vec<u32> = (0..self.numbers.len() as u32).collect();
         let run = Run::new(self.x.table(), answers, &rows, Key::default());
-        backend.evaluate(Run { numbers: &self.numbers, ..run }) / rows.len() as f64
+        Ok(backend.evaluate(Run { numbers: &self.numbers, ..run })? / rows.len() as f64)
     }
 }

@@ -8,7 +8,7 @@ use super::Order;
 use crate::data::Answers;
 use crate::error::{check_option, check_probability};
 use crate::random::{Key, Stream};
-use crate::{Epoch, Optimizer, Precision, Result, Schedule, Stage};
+use crate::{Device, Epoch, Optimizer, Precision, Result, Schedule, Stage};
 
 type Observer = dyn Fn(&Epoch) -> ControlFlow<()> + Send + Sync;
 
@@ -42,6 +42,7 @@ pub struct Training {
     pub(crate) hold_out: Option<f64>,
     pub(crate) patience: Option<usize>,
     seed: Option<u64>,
+    device: Option<Device>,
     threads: Option<usize>,
     pub(super) precision: Option<Precision>,
     callbacks: Vec<Callback>,
@@ -126,6 +127,12 @@ impl Training {
         Self { threads: Some(threads), ..self }
     }
 
+    /// Where networks are trained. The default is [`Device::Cpu`]. Both draw the same noise and order
+    /// of rows, so their weights differ only by rounding and what grows from it.
+    pub fn device(self, device: Device) -> Self {
+        Self { device: Some(device), ..self }
+    }
+
     /// The arithmetic of training.
     pub fn precision(self, precision: Precision) -> Self {
         Self { precision: Some(precision), ..self }
@@ -160,6 +167,7 @@ impl Training {
             hold_out: self.hold_out.or(other.hold_out),
             patience: self.patience.or(other.patience),
             seed: self.seed.or(other.seed),
+            device: self.device.or(other.device),
             threads: self.threads.or(other.threads),
             precision: self.precision.or(other.precision),
             callbacks: [&other.callbacks[..], &self.callbacks[..]].concat(),
@@ -213,12 +221,12 @@ impl Training {
         self.key().stream(Stream::Stages).child(number as u64)
     }
 
-    /// Options for a trial run that compares defaults: the same seed and threads, and nothing else.
+    /// Options for a trial run that compares defaults: the same seed, device and threads, and nothing else.
     pub(crate) fn trial(&self) -> Self {
-        Self { seed: self.seed, threads: self.threads, ..Self::new() }
+        Self { seed: self.seed, device: self.device, threads: self.threads, ..Self::new() }
     }
 
-    /// The seed, threads and callbacks, for a stage that the other options are not meant for.
+    /// The seed, device, threads and callbacks, for a stage that the other options are not meant for.
     pub(crate) fn side_stage(&self) -> Self {
         Self { callbacks: self.callbacks.clone(), precision: self.precision, ..self.trial() }
     }
@@ -250,6 +258,10 @@ impl Training {
 
     pub(crate) fn skips_training(&self) -> bool {
         self.epochs == Some(0)
+    }
+
+    pub(crate) fn chosen_device(&self) -> Device {
+        self.device.unwrap_or_default()
     }
 
     pub(crate) fn is_mixed(&self) -> bool {

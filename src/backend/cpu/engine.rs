@@ -33,15 +33,15 @@ pub(crate) fn check_memory(weights: usize) -> Result<()> {
 }
 
 impl Backend for Engine<'_> {
-    fn train(&mut self, run: Run<'_>, progress: Progress) -> f64 {
-        self.perform(run, Some(progress))
+    fn train(&mut self, run: Run<'_>, progress: Progress) -> Result<f64> {
+        Ok(self.perform(run, Some(progress)))
     }
 
-    fn evaluate(&mut self, run: Run<'_>) -> f64 {
-        self.perform(run, None)
+    fn evaluate(&mut self, run: Run<'_>) -> Result<f64> {
+        Ok(self.perform(run, None))
     }
 
-    fn layers(&self) -> Vec<Layer> {
+    fn layers(&self) -> Result<Vec<Layer>> {
         let shards: Vec<&Shard> = self.team.members().map(|worker| &worker.shard).collect();
         let mut layers = Shard::assemble(&self.plan, &shards);
         self.team
@@ -49,7 +49,7 @@ impl Backend for Engine<'_> {
             .take(1)
             .flat_map(|worker| &worker.gates)
             .for_each(|gates| gates.fold_into(&mut layers));
-        layers
+        Ok(layers)
     }
 
     fn set_layers(&mut self, layers: &[Layer]) {

@@ -15,6 +15,8 @@ pub(super) struct HistorySettings {
     stop: Stop,
     held_out_rows: Option<usize>,
     used_pool: Option<bool>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    adapter: Option<String>,
 }
 
 impl HistorySettings {
@@ -32,11 +34,11 @@ impl HistorySettings {
             // Only callbacks see trials.
             Stage::Whole | Stage::Trial(_) => StageName::Whole,
         };
-        Self { stage, kept_epoch, stop, held_out_rows, used_pool }
+        Self { stage, kept_epoch, stop, held_out_rows, used_pool, adapter: history.adapter.clone() }
     }
 
     pub fn read(self, file: &mut Reader<'_>, index: usize) -> Result<History, FileFault> {
-        let Self { stage, kept_epoch, stop, held_out_rows, used_pool } = self;
+        let Self { stage, kept_epoch, stop, held_out_rows, used_pool, adapter } = self;
         let errors = file.list(&format!("history.{index}.errors"))?;
         let validation_errors = file.list(&format!("history.{index}.validation_errors"))?;
         let baseline = file.list_of(1, &format!("history.{index}.baseline"))?[0];
@@ -62,6 +64,7 @@ impl HistorySettings {
             stop,
             held_out,
             used_pool,
+            adapter,
         })
     }
 }
