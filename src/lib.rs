@@ -80,7 +80,7 @@ pub use finetune::{ClassWeights, Classifier, FineTuner, Regressor};
 pub use imputer::{Imputer, ImputerModel};
 #[cfg(feature = "plot")]
 pub use io::plot;
-pub use kernels::{Activation, instruction_set};
+pub use kernels::{Activation, Interrupt, instruction_set};
 pub use model::{Epoch, HeldOut, History, Layer, MAX_WEIGHTS, Stop};
 pub use ndarray;
 pub use objective::Noise;

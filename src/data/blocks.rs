@@ -7,7 +7,7 @@ use fearless_simd::prelude::*;
 use ndarray::{Array2, ArrayView2, Axis, CowArray, Ix2, s};
 
 use super::Table;
-use crate::kernels::{copy_rows, runs, threads};
+use crate::kernels::{copy_rows, interrupt, runs, threads};
 use crate::{Float, Result};
 
 /// The most terms that one product sums, which bounds its rounding in `f32`.
@@ -38,7 +38,10 @@ pub fn fill_partials<S: Send>(
     let used = (length / block).next_power_of_two().min(partials.len());
     let tasks = partials.iter_mut().zip(even_parts(0..length, used));
     threads::try_for_each(used.min(threads), tasks, |(partial, share)| {
-        blocks(share, block).try_for_each(|block| visit(partial, block, (threads / used).max(1)))
+        blocks(share, block).try_for_each(|block| {
+            interrupt::check();
+            visit(partial, block, (threads / used).max(1))
+        })
     })
 }
 

@@ -128,6 +128,7 @@ impl<'a> Rows<'a> {
         visit: &mut Visitor<'_>,
     ) -> Result<usize> {
         let mut check = |chunk: Table<'_>| {
+            crate::kernels::interrupt::check();
             chunk.check_size()?;
             check_shape("columns", *columns.get_or_insert(chunk.columns()), chunk.columns())?;
             check_columns(chunk.columns())

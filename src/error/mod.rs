@@ -72,6 +72,10 @@ pub enum Error {
     )]
     Diverged { stage: crate::Stage, epoch: usize },
 
+    /// An [`Interrupt`](crate::Interrupt) was triggered.
+    #[error("the call was interrupted")]
+    Interrupted,
+
     /// An array has the wrong number of rows, columns or elements.
     #[error("expected {expected} {what}, found {found}")]
     Shape { what: &'static str, expected: usize, found: usize },

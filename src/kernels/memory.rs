@@ -81,6 +81,7 @@ pub(crate) fn fill<T: Plain, E: Send>(
     });
     try_for_each(workers, stretches, |(first, stretch): (usize, &mut [MaybeUninit<T>])| {
         (first..).zip(stretch.chunks_mut(blocks.len)).try_for_each(|(number, block)| {
+            super::interrupt::check();
             let (start, len) = (block.as_mut_ptr().cast::<T>(), block.len());
             // SAFETY: the block is ours alone, and zero bytes are valid values.
             write(number, unsafe {

@@ -2,8 +2,10 @@
 
 use std::any::Any;
 use std::convert::Infallible;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::panic::resume_unwind;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, TryLockError};
+
+use super::{interrupt, pool};
 
 type Work<'a> = dyn Fn(usize) + Sync + 'a;
 
@@ -44,11 +46,11 @@ pub(super) fn with_helpers(workers: usize, work: &Work<'_>) {
     let shared = Arc::new(Invitation { work: RwLock::new(Some(erased)), panic: Mutex::new(None) });
     let withdraw = Withdraw(&shared);
     for worker in 1..workers {
-        let shared = Arc::clone(&shared);
-        rayon::spawn(move || {
+        let (shared, interrupt) = (Arc::clone(&shared), interrupt::current());
+        pool::spawn(move || {
             if let Ok(invitation) = shared.work.try_read()
                 && let Some(work) = *invitation
-                && let Err(panic) = catch_unwind(AssertUnwindSafe(|| work(worker)))
+                && let Err(panic) = interrupt::catch(interrupt, || work(worker))
             {
                 *lock(&shared.panic) = Some(panic);
             }
@@ -68,7 +70,7 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// The size of the current pool, or `limit` if that is less. A limit of 1 starts no pool.
 pub(crate) fn available(limit: usize) -> usize {
-    if limit <= 1 { 1 } else { limit.min(rayon::current_num_threads()) }
+    if limit <= 1 { 1 } else { limit.min(pool::size()) }
 }
 
 /// Runs `work` on every item, on up to `workers` threads. Returns the earliest item's error.
@@ -81,6 +83,7 @@ pub(crate) fn try_for_each<Item, E: Send>(
     let next = || lock(&items).next();
     with_helpers(workers, &|_| {
         while let Some((index, item)) = next() {
+            interrupt::check();
             if let Err(error) = work(item) {
                 return lock(&failures).push((index, error));
             }

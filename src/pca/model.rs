@@ -46,6 +46,21 @@ impl PcaModel {
         self.mean.len()
     }
 
+    /// The number of rows that it was fitted on.
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// Whether each code is scaled to variance 1.
+    pub fn is_whitened(&self) -> bool {
+        self.whitened
+    }
+
+    /// Whether each column is divided by its standard deviation.
+    pub fn is_standardized(&self) -> bool {
+        self.standardized
+    }
+
     /// The components, k × d: orthonormal rows by falling variance, each with its largest loading
     /// positive.
     pub fn components(&self) -> ArrayView2<'_, f64> {

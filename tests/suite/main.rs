@@ -15,6 +15,7 @@ mod files;
 mod fine_tuning;
 mod gradients;
 mod imputer;
+mod interrupt;
 mod lecture;
 mod memory;
 mod options;

@@ -159,6 +159,7 @@ impl Steps<'_> {
         messages: &mut Messages<'_>,
     ) {
         if segment == 0 {
+            crate::kernels::interrupt::check();
             worker.begin(&self.task, step);
         }
         self.program.segments[segment]
