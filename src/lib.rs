@@ -70,7 +70,9 @@ mod training;
 
 pub use autoencoder::{Autoencoder, AutoencoderModel};
 pub use backend::{Device, Optimizer, Precision, Schedule};
-pub use data::{Chunks, Column, ColumnKind, Columns, Float, Scaler, Scaling};
+pub use data::{
+    Chunks, Column, ColumnKind, Columns, Float, LabelledChunks, Scaler, Scaling, sample_rows,
+};
 pub use deep::DeepAutoencoder;
 pub use denoising::Denoising;
 #[cfg(feature = "files")]
@@ -86,7 +88,7 @@ pub use ndarray;
 pub use objective::Noise;
 pub use outliers::{Blame, OutlierDetector, OutlierModel};
 #[cfg(feature = "pca")]
-pub use pca::{LinearAutoencoder, Pca, PcaModel};
+pub use pca::{LinearAutoencoder, Pca, PcaModel, PcaMoments};
 pub use pretrain::Pretrainer;
 pub use selection::{WidthChoice, WidthSearch};
 pub use stack::Stack;

@@ -77,18 +77,24 @@ impl Key {
     /// Up to `count` rising numbers below `limit`, one from each of equal stretches. Such a sample
     /// suits sorted and periodic rows alike.
     pub fn spread(self, count: usize, limit: usize) -> Vec<usize> {
+        self.spread_in_turn(count, limit, 0)
+    }
+
+    /// The same, each moved on by `turn` within its stretch. As many turns as a stretch is long cover all.
+    pub fn spread_in_turn(self, count: usize, limit: usize, turn: usize) -> Vec<usize> {
         let count = count.min(limit);
-        (0..count).map(|stretch| self.pick(stretch, count, limit)).collect()
+        (0..count).map(|stretch| self.pick(stretch, count, limit, turn)).collect()
     }
 
     /// Whether `number` is in the [`spread`](Self::spread) of `count` numbers below `limit`.
     pub fn spreads_to(self, number: usize, count: usize, limit: usize) -> bool {
         let stretch = ((number + 1) as u128 * count as u128).div_ceil(limit as u128) as usize;
-        count > 0 && self.pick(stretch - 1, count, limit) == number
+        count > 0 && self.pick(stretch - 1, count, limit, 0) == number
     }
 
-    fn pick(self, stretch: usize, count: usize, limit: usize) -> usize {
+    fn pick(self, stretch: usize, count: usize, limit: usize, turn: usize) -> usize {
         let start = |stretch: usize| (stretch as u128 * limit as u128 / count as u128) as usize;
-        start(stretch) + self.child(stretch as u64).below(start(stretch + 1) - start(stretch))
+        let (start, len) = (start(stretch), start(stretch + 1) - start(stretch));
+        start + (self.child(stretch as u64).below(len) + turn) % len
     }
 }

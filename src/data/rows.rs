@@ -6,12 +6,9 @@ use std::ops::RangeInclusive;
 use ndarray::Array2;
 
 use super::{Chunks, Columns, Joiner, Table, Visitor};
-use crate::error::{check_columns, check_shape};
+use crate::error::{check_columns, check_rows, check_shape};
 use crate::random::Key;
 use crate::{Error, Result};
-
-/// How much of a chunked source is held, and shuffled, at a time.
-const WINDOW_BYTES: usize = 16 << 20;
 
 /// Rows that medians and quantiles are estimated from.
 pub(super) const SAMPLE_ROWS: usize = 1024;
@@ -36,11 +33,21 @@ impl<'a> Rows<'a> {
     /// The number of columns, which for chunks is that of the first.
     pub fn columns(&mut self) -> Result<usize> {
         let mut columns = None;
-        self.read_recut(None, &mut Joiner::default(), &|_| 1..=usize::MAX, &mut |x| {
+        self.read_recut(None, &|_| 1..=usize::MAX, &mut |x| {
             columns = Some(x.columns());
             Ok(Break(()))
         })?;
         columns.ok_or(Error::TooFewRows { what: "the training data", needed: 1, found: 0 })
+    }
+
+    /// The numbers of rows and columns.
+    pub fn shape(&mut self) -> Result<(usize, usize)> {
+        let mut columns = 0;
+        let rows = self.read_recut(None, &|_| 1..=usize::MAX, &mut |x| {
+            columns = x.columns();
+            Ok(Continue(()))
+        })?;
+        check_rows("the data", 1, rows).map(|()| (rows, columns))
     }
 
     /// Refuses a cell outside `low..=high`, give or take the rounding of `f32`.
@@ -100,22 +107,15 @@ impl<'a> Rows<'a> {
 
     /// Visits all rows in their own pieces, each of which must have `columns` columns.
     pub fn read(&mut self, columns: usize, visit: &mut Visitor<'_>) -> Result<()> {
-        self.read_recut(Some(columns), &mut Joiner::default(), &|_| 1..=usize::MAX, visit).map(drop)
+        self.read_recut(Some(columns), &|_| 1..=usize::MAX, visit).map(drop)
     }
 
-    /// Visits all rows in windows that are worth shuffling, however the source cuts them.
-    pub fn read_windows(
-        &mut self,
-        columns: usize,
-        joiner: &mut Joiner,
-        visit: &mut Visitor<'_>,
-    ) -> Result<()> {
-        let sizes = |chunk: Table<'_>| {
-            let cell = if chunk.is_single() { size_of::<f32>() } else { size_of::<f64>() };
-            let rows = (WINDOW_BYTES / cell / columns).next_multiple_of(256).max(256);
-            rows..=rows
-        };
-        self.read_recut(Some(columns), joiner, &sizes, visit).map(drop)
+    /// Visits only the rows with these rising `numbers`, and returns the count of all rows.
+    pub fn read_some(&mut self, numbers: &[usize], visit: &mut Visitor<'_>) -> Result<usize> {
+        match self {
+            Self::Table(x) => x.read_some(numbers, visit),
+            Self::Chunks(chunks) => chunks.read_some(numbers, visit),
+        }
     }
 
     /// Visits a table whole, or chunks recut to `sizes` rows, and returns how many rows that was.
@@ -123,7 +123,6 @@ impl<'a> Rows<'a> {
     pub fn read_recut(
         &mut self,
         mut columns: Option<usize>,
-        joiner: &mut Joiner,
         sizes: &dyn Fn(Table<'_>) -> RangeInclusive<usize>,
         visit: &mut Visitor<'_>,
     ) -> Result<usize> {
@@ -137,7 +136,7 @@ impl<'a> Rows<'a> {
             Self::Table(x) => return check(*x).and_then(|()| visit(*x)).map(|_| x.rows()),
             Self::Chunks(chunks) => chunks,
         };
-        let mut rows_before = 0;
+        let (mut joiner, mut rows_before) = (Joiner::default(), 0);
         let mut visit = |piece: Table<'_>| {
             let flow = visit(piece).map_err(|error| error.after_rows(rows_before));
             rows_before += piece.rows();
@@ -150,22 +149,5 @@ impl<'a> Rows<'a> {
             Ok(*outcome.as_ref().unwrap_or(&Break(())))
         })?;
         outcome.and_then(|_| joiner.finish(&mut visit)).map(|()| rows_before)
-    }
-}
-
-/// Some rows of a table, copied out a few at a time.
-pub(crate) struct Selection<'a> {
-    pub x: Table<'a>,
-    pub rows: &'a [usize],
-}
-
-impl Chunks for Selection<'_> {
-    fn read(&mut self, visit: &mut Visitor<'_>) -> Result<()> {
-        for rows in self.rows.chunks(1024) {
-            if visit(self.x.copy_rows(rows).table())?.is_break() {
-                break;
-            }
-        }
-        Ok(())
     }
 }

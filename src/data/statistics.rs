@@ -20,7 +20,7 @@ const GROUP: usize = 8;
 ///
 /// A mean is `origin + offset`. The origin is a cell of the column, so distances from it lose
 /// nothing however far from zero the column lies.
-#[derive(Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Statistics {
     pub rows: usize,
     pub origin: Vec<f64>,

@@ -68,6 +68,10 @@ impl<'a> Table<'a> {
         T::table(x.view())
     }
 
+    pub fn empty() -> Self {
+        Self::F32(ArrayView2::from(&[[0.0; 0]; 0]))
+    }
+
     pub fn rows(&self) -> usize {
         with_view!(self, view => view.nrows())
     }

@@ -47,6 +47,10 @@ pub enum ColumnFault {
     )]
     NotANumber { row: usize, text: String },
 
+    /// It is numbers in one batch, and a category in another.
+    #[error("holds numbers in one batch and levels such as {0:?} in another; give it one type")]
+    Mixed(String),
+
     /// It is a category of words, and arrived as numbers or booleans.
     #[error("holds {value} at row {row}, but its levels are text; give their names")]
     NotText { row: usize, value: String },

@@ -15,7 +15,7 @@ use crate::training::Dataset;
 use crate::{Activation, Column, Columns, Error, History, Layer, Noise, Pretrainer, Result, Stop};
 
 impl<'a> Start<'a> {
-    fn network(self) -> &'a Network {
+    pub(super) fn network(self) -> &'a Network {
         match self {
             Self::Stack(stack) => &stack.network,
             Self::Classifier(classifier) => &classifier.network,

@@ -1,5 +1,6 @@
 //! Fine-tuning: backpropagation through every layer of a stack, with labels.
 
+mod chunks;
 mod classifier;
 mod ensemble;
 mod fit;
@@ -11,15 +12,17 @@ mod resume;
 mod ridge;
 mod search;
 mod settings;
+mod strata;
+mod stream;
 mod task;
 mod trial;
 
-use ndarray::{ArrayRef1, ArrayRef2, Ix1};
+use ndarray::{ArrayRef1, ArrayRef2};
 
 pub use self::classifier::Classifier;
 pub use self::labels::ClassWeights;
 pub use self::regressor::Regressor;
-use crate::data::{Borrowed, Table};
+use crate::data::{Given as Validation, Table};
 use crate::training::Setup;
 use crate::{Columns, Float, Noise, Result, Scaling, Stack, Training};
 
@@ -64,13 +67,6 @@ enum Start<'a> {
     Stack(&'a Stack),
     Classifier(&'a Classifier),
     Regressor(&'a Regressor),
-}
-
-/// What the validation rows should give.
-#[derive(Clone, Copy, Debug)]
-enum Validation<'a> {
-    Labels(Borrowed<'a, usize, Ix1>),
-    Targets(Table<'a>),
 }
 
 impl<'a> FineTuner<'a> {

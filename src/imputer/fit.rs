@@ -1,17 +1,18 @@
 //! Fitting an imputer. Some cells are held out for most of training, then set the mix, and then train too.
 
-use ndarray::{Array2, Axis};
+use std::ops::ControlFlow;
 
+use super::held::Held;
 use super::linear::{Linear, RARE};
 use super::mix::Mix;
 use super::{Filling, Imputer, ImputerModel};
 use crate::data::encoding::RAMPS;
-use crate::data::{Encoding, Rows, Scaler, Table, with_view};
+use crate::data::{Encoding, Rows, Scaler, Window, with_view};
 use crate::error::check_columns;
 use crate::kernels::Number;
-use crate::masked::{self, Precision, Row, Sample, thinned, with_gap_flags};
+use crate::masked::{self, Precision, Row, Sample, with_gap_flags};
 use crate::model::{Network, check_widths};
-use crate::random::{Key, Stream};
+use crate::random::Stream;
 use crate::training::{Dataset, Defaults, Fit, Problem, Trained, steps_for};
 use crate::{Result, Stage, Stop};
 
@@ -29,34 +30,37 @@ const SAMPLE_ROWS: usize = 8192;
 const SAMPLE_CELLS: usize = 512;
 
 impl Imputer {
-    pub(super) fn train(&self, x: Table<'_>) -> Result<ImputerModel> {
+    pub(super) fn train(&self, rows: Rows<'_>, columns: usize) -> Result<ImputerModel> {
         let training = &self.setup.training;
-        check_columns(x.columns())?;
-        check_widths(&[x.columns(), self.hidden.unwrap_or(1)])?;
-        let mut data = self.setup.prepare(Rows::Table(x), x.columns(), None)?;
-        data.scaler = with_ramps_and_flags(&data.scaler, x);
+        check_columns(columns)?;
+        check_widths(&[columns, self.hidden.unwrap_or(1)])?;
+        let mut data = self.setup.prepare(rows.reborrow(), columns, None)?;
+        data.scaler = with_ramps_and_flags(&mut data)?;
         let (scaler, key) = (data.scaler.clone(), training.key().stream(Stream::Calibration));
-        let (low, high) = bounds(x, &data);
-        let filling = Filling { refills: REFILLS, low, high };
+        let (low, high) = bounds(&mut data)?;
+        let (filling, total) = (Filling { refills: REFILLS, low, high }, data.survey.rows);
 
-        let rows = sample_rows(x, &data);
-        let sample = Sample::new(&scaler, x, &rows)?.on_threads(data.threads);
-        let held = held_out_cells(&sample, key.stream(Stream::HoldOut));
-        let mut fit = Fit::new(self.problem(&mut data, &filling)?, x.rows(), training)?;
-        {
-            let mut rest = x.to_owned();
-            held.indexed_iter()
-                .filter(|(_, held)| **held)
-                .for_each(|((i, j), _)| rest.hide(rows[i], j));
-            let mut rest = data.part(Rows::Table(rest.table()), x.rows());
-            rest.validation = data.validation;
+        let numbers =
+            data.rows.spread((scaler.columns(), &data.survey), SAMPLE_ROWS, SAMPLE_CELLS)?;
+        let sample = Sample::whole(
+            &scaler,
+            Window::default().fill(&mut data.rows, (total, columns), &numbers)?,
+        )?
+        .on_threads(data.threads);
+        let held = Held::choose(&sample, numbers, key.stream(Stream::HoldOut));
+        let mut fit = Fit::new(self.problem(&mut data, &filling)?, total, training)?;
+        held.without(&mut data, |rest| {
             while !fit.is_finished() && fit.progress() < HELD_FOR {
-                fit.advance(&mut rest)?;
+                fit.advance(rest)?;
             }
+            Ok(())
+        })?;
+        if let Rows::Chunks(_) = data.rows {
+            fit.expect_new_rows();
         }
         // A caller who has asked to stop should not wait for the rounds.
         let rounds = |fit: &Fit<'_>| if fit.history().stop == Stop::Callback { 0 } else { ROUNDS };
-        let rest = sample.hiding(|row, column| held[[row, column]]);
+        let rest = sample.hiding(|row, column| held.cells[[row, column]]);
         let linear = Linear::fit([&sample, &rest], rounds(&fit), key.child(0))?;
         let mut mix =
             Mix::fit(linear, (&filling, &fit.kept_layers()?), [&sample, &rest], key.child(1))?;
@@ -100,58 +104,37 @@ impl Imputer {
     }
 }
 
-/// The `scaler` with gap flags, and with ramps for the numbers if all features then fit in one block of
+/// The scaler with gap flags, and with ramps for the numbers if all features then fit in one block of
 /// the Gaussian. Ramps let it follow curves too.
-fn with_ramps_and_flags(scaler: &Scaler, x: Table<'_>) -> Scaler {
-    let rows = Vec::from_iter(Key(0).spread(1024, x.rows()).into_iter().map(|row| row as u32));
-    let mut ramps =
-        Encoding::ramps_for(scaler.scaled(x, &rows).view(), scaler.columns(), scaler.knees());
+fn with_ramps_and_flags(Dataset { rows, scaler, .. }: &mut Dataset<'_>) -> Result<Scaler> {
+    let sample = rows.with_sample(scaler.len(), |x, picked, _| scaler.scaled(x, picked))?;
+    let mut ramps = Encoding::ramps_for(sample.view(), scaler.columns(), scaler.knees());
     if Precision::blocks(scaler.rebuilt() + RAMPS * ramps.len()).count() > 1 {
         ramps.clear();
     }
-    with_gap_flags(scaler.clone(), ramps)
-}
-
-/// Rows spread over `x`, and more for any column that those would rarely know.
-fn sample_rows(x: Table<'_>, data: &Dataset<'_>) -> Vec<usize> {
-    let mut rows = Key(0).spread(SAMPLE_ROWS, x.rows());
-    for j in data.survey.find(|column| column.present * (SAMPLE_ROWS as f64) < SAMPLE_CELLS as f64)
-    {
-        let is_known = |&row: &usize| !data.scaler.columns()[j].is_gap(x.get(row, j));
-        rows.extend(thinned(&Vec::from_iter((0..x.rows()).filter(is_known)), SAMPLE_CELLS));
-    }
-    rows.sort_unstable();
-    rows.dedup();
-    rows
-}
-
-/// A tenth of each column's known cells: up to a quarter to reach 50, and no more than 300.
-fn held_out_cells(sample: &Sample<'_>, key: Key) -> Array2<bool> {
-    let gaps = sample.gaps();
-    let known = sample.len() as f32 - gaps.sum_axis(Axis(0));
-    let shares = known.mapv(|known| ((0.1 * known).clamp(50.0, 300.0) / known).min(0.25));
-    Array2::from_shape_fn(gaps.dim(), |(i, j)| {
-        gaps[[i, j]] == 0.0 && key.child(i as u64).uniform(j) < shares[j]
-    })
+    Ok(with_gap_flags(scaler.clone(), ramps))
 }
 
 /// Each column's lowest and highest value. A rarely known number has not shown its whole range, so it may
 /// go a quarter further, though not across 0.
-fn bounds(x: Table<'_>, data: &Dataset<'_>) -> (Vec<f64>, Vec<f64>) {
+fn bounds(data: &mut Dataset<'_>) -> Result<(Vec<f64>, Vec<f64>)> {
     let columns = data.scaler.columns();
-    let (mut low, mut high) = (vec![f64::MAX; x.columns()], vec![f64::MIN; x.columns()]);
-    with_view!(x, x => for row in x.rows() {
-        for (j, cell) in row.iter().map(|cell| cell.widen()).enumerate() {
-            if !columns[j].is_gap(cell) {
-                (low[j], high[j]) = (low[j].min(cell), high[j].max(cell));
+    let (mut low, mut high) = (vec![f64::MAX; columns.len()], vec![f64::MIN; columns.len()]);
+    data.rows.read(columns.len(), &mut |x| {
+        with_view!(x, x => for row in x.rows() {
+            for (j, cell) in row.iter().map(|cell| cell.widen()).enumerate() {
+                if (cell < low[j] || cell > high[j]) && !columns[j].is_gap(cell) {
+                    (low[j], high[j]) = (low[j].min(cell), high[j].max(cell));
+                }
             }
-        }
-    });
+        });
+        Ok(ControlFlow::Continue(()))
+    })?;
     for j in data.survey.find(|column| column.present < RARE.into()) {
         let slack = if columns[j].is_category() { 0.0 } else { high[j] / 4.0 - low[j] / 4.0 };
         let (least, most) =
             (if low[j] < 0.0 { f64::MIN } else { 0.0 }, if high[j] > 0.0 { f64::MAX } else { 0.0 });
         (low[j], high[j]) = ((low[j] - slack).max(least), (high[j] + slack).min(most));
     }
-    (low, high)
+    Ok((low, high))
 }

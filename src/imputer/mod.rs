@@ -3,6 +3,7 @@
 
 mod draws;
 mod fit;
+mod held;
 mod linear;
 mod mix;
 mod model;
@@ -17,9 +18,9 @@ pub(crate) use self::{
     linear::{Linear, Rare},
     mix::Mix,
 };
-use crate::data::Table;
+use crate::data::{Rows, Table};
 use crate::training::{Setup, setup_options, validation_option};
-use crate::{Float, Result};
+use crate::{Chunks, Float, Result};
 
 /// Learns to fill missing cells, marked by NaN, from rows that may have gaps themselves.
 ///
@@ -67,6 +68,16 @@ impl Imputer {
     /// If an option is invalid, a cell is infinite, a column has no value at all, there are no
     /// rows, or training diverges.
     pub fn fit<T: Float>(&self, x: &ArrayRef2<T>) -> Result<ImputerModel> {
-        self.train(Table::of(x))
+        self.train(Rows::Table(Table::of(x)), x.ncols())
+    }
+
+    /// Like [`fit`](Self::fit), for more rows than memory holds, in any order.
+    ///
+    /// # Errors
+    /// As for `fit`, or if the source fails or changes between readings.
+    pub fn fit_chunks(&self, mut chunks: impl Chunks) -> Result<ImputerModel> {
+        let mut rows = Rows::Chunks(&mut chunks);
+        let columns = rows.columns()?;
+        self.train(rows, columns)
     }
 }

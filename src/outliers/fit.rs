@@ -5,7 +5,7 @@ use ndarray::{Array2, Axis};
 use super::folds::Folds;
 use super::views::{Scales, Views};
 use super::{DEFAULT_RATE, OutlierDetector, OutlierModel, screen, units};
-use crate::data::{Rows, Selection, Table};
+use crate::data::{Rows, Table, Window};
 use crate::error::check_rows;
 use crate::kernels::threads;
 use crate::masked::{self, Sample, thinned};
@@ -18,23 +18,39 @@ use crate::{Result, Stage};
 const ROWS_BEYOND: f64 = 10.0;
 
 impl OutlierDetector {
-    pub(super) fn train(&self, x: Table<'_>) -> Result<OutlierModel> {
-        check_rows("an outlier detector", 2, x.rows())?;
-        let mut data = self.setup.prepare(Rows::Table(x), x.columns(), None)?;
+    pub(super) fn train(&self, rows: Rows<'_>, columns: usize) -> Result<OutlierModel> {
+        let mut data = self.setup.prepare(rows.reborrow(), columns, None)?;
+        let (total, needed) = (data.survey.rows, ROWS_BEYOND / self.rate.unwrap_or(DEFAULT_RATE));
+        check_rows("an outlier detector", 2, total)?;
         data.scaler = units(&data.scaler);
+
+        // All that follows is learned from a sample, which has enough rows once it is screened.
+        let enough = Sample::ENOUGH.max(needed as usize);
+        let wanted = enough as f64 / (1.0 - self.contamination.max(screen::MOST_WILD));
+        let numbers =
+            data.rows.spread((data.scaler.columns(), &data.survey), wanted as usize, 1)?;
+        let mut window = Window::default();
+        let x = match data.rows {
+            Rows::Table(x) if numbers.len() == total => x,
+            _ => window.fill(&mut data.rows, (total, columns), &numbers)?,
+        };
         let normal = screen::normal_rows(x, &data.scaler, self.contamination, data.threads)?;
         if normal.len() < x.rows() {
-            let mut rows = Selection { x, rows: &covering_every_column(x, &data, &normal) };
-            let again = self.setup.prepare(Rows::Chunks(&mut rows), x.columns(), None)?;
+            let rows = x.copy_rows(&covering_every_column(x, &data, &normal));
+            let mut again = self.setup.prepare(Rows::Table(rows.table()), columns, None)?;
+            if x.rows() < total {
+                // A level is not new just because the sample lacks it.
+                again.scaler.encoding = data.scaler.encoding.take();
+            }
             let codes = std::mem::take(&mut data.scaler.findings.codes);
             (data.scaler, data.survey) = (units(&again.scaler), again.survey);
             data.scaler.findings.codes = codes;
         }
+        let set_aside = ((x.rows() - normal.len()) as f64 * total as f64 / x.rows() as f64).round();
 
         let (scaler, key) =
             (data.scaler.clone(), self.setup.training.key().stream(Stream::Calibration));
-        let needed = ROWS_BEYOND / self.rate.unwrap_or(DEFAULT_RATE);
-        let rows = thinned(&normal, Sample::ENOUGH.max(needed as usize));
+        let rows = thinned(&normal, enough);
         let sample = Sample::new(&scaler, x, &rows)?;
         let folds = Folds::new(sample.features(), key.stream(Stream::Folds));
         let unseen = Vec::from_iter((0..rows.len()).filter(|&i| folds.of(i) != 0).map(|i| rows[i]));
@@ -69,7 +85,7 @@ impl OutlierDetector {
         let scores = scores.iter().zip(least).map(|(score, least)| score.max(least)).collect();
 
         let model = OutlierModel::new(Network::new(scaler, layers, vec![history]), Some(views));
-        let model = OutlierModel { rate: self.rate, set_aside: x.rows() - normal.len(), ..model };
+        let model = OutlierModel { rate: self.rate, set_aside: set_aside as usize, ..model };
         match &self.calibration {
             Some(given) => model.calibrated_on(given.table(), data.threads),
             None => Ok(model.calibrated_by(scores)),
@@ -79,8 +95,8 @@ impl OutlierDetector {
     /// Trains on some `rows` of `x`. The run is short, since the linear predictions need no network.
     fn train_network(&self, x: Table<'_>, rows: &[usize], all: &Dataset<'_>) -> Result<Trained> {
         let (training, stage) = (&self.setup.training, Stage::Layer(1));
-        let (hidden, mut selection) = (self.hidden.unwrap_or(64), Selection { x, rows });
-        let mut data = all.part(Rows::Chunks(&mut selection), rows.len());
+        let (hidden, own) = (self.hidden.unwrap_or(64), x.copy_rows(rows));
+        let mut data = all.part(Rows::Table(own.table()), rows.len());
         let weights = (data.scaler.width() + hidden + data.scaler.rebuilt()) as f64 * hidden as f64;
         let epochs = (2e5 / weights).min(40.0);
         let steps = ((rows.len() as f64 * epochs / 64.0) as usize).clamp(100, 3000);

@@ -25,11 +25,11 @@ pub(crate) use self::{
     prototypes::Prototypes,
     views::{Scales, Views},
 };
-use crate::data::{OwnedTable, Table};
-use crate::error::{check_columns, check_option};
+use crate::data::{OwnedTable, Rows, Table};
+use crate::error::{check_columns, check_option, check_rows};
 use crate::model::check_widths;
 use crate::training::{Setup, setup_options};
-use crate::{Float, Result};
+use crate::{Chunks, Float, Result};
 
 const DEFAULT_RATE: f64 = 0.01;
 
@@ -94,7 +94,19 @@ impl OutlierDetector {
     /// If an option or a cell is invalid, there are fewer than two rows, or training diverges. Too
     /// few rows for the rate is not an error until [`flags`](OutlierModel::flags) is called.
     pub fn fit<T: Float>(&self, x: &ArrayRef2<T>) -> Result<OutlierModel> {
-        self.check(x.ncols()).and_then(|()| self.train(Table::of(x)))
+        self.check(x.ncols())?;
+        check_rows("an outlier detector", 2, x.nrows())?;
+        self.train(Rows::Table(Table::of(x)), x.ncols())
+    }
+
+    /// Like [`fit`](Self::fit), for more rows than memory holds, in any order.
+    ///
+    /// # Errors
+    /// As for `fit`, or if the source fails or changes between readings.
+    pub fn fit_chunks(&self, mut chunks: impl Chunks) -> Result<OutlierModel> {
+        let mut rows = Rows::Chunks(&mut chunks);
+        let columns = rows.columns()?;
+        self.check(columns).and_then(|()| self.train(rows, columns))
     }
 
     fn check(&self, columns: usize) -> Result<()> {

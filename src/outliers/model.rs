@@ -115,7 +115,7 @@ impl OutlierModel {
         self.clone().calibrated_on(Table::of(x), self.network.threads)
     }
 
-    /// How many training rows were set aside as not normal.
+    /// How many training rows were set aside as not normal. Beyond 50,000 rows it is estimated from a sample.
     pub fn rows_set_aside(&self) -> usize {
         self.set_aside
     }

@@ -11,7 +11,7 @@ use crate::masked::{Row, Sample, thinned};
 use crate::model::{Readout, Term};
 
 /// Without a contamination, at most this share is set aside: those over `WILD` times as far out as the rest.
-const MOST_WILD: f64 = 0.02;
+pub(super) const MOST_WILD: f64 = 0.02;
 const WILD: f32 = 10.0;
 /// With one, a row is spared within this many times the others' `q80 − q50` of their median.
 const FENCE: f32 = 8.0;

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow::Continue;
 
 use crate::Result;
-use crate::data::{Joiner, Rows, Statistics, Table, Visitor};
+use crate::data::{Rows, Statistics, Table, Visitor};
 use crate::error::check_shape;
 
 /// The widest chunks whose covariance is formed. Its size also bounds the rows that are held.
@@ -28,7 +28,7 @@ pub fn read_batches(
     visit: &mut Visitor<'_>,
 ) -> Result<usize> {
     let sizes = |chunk: Table<'_>| batch_rows(chunk.columns())..=usize::MAX;
-    rows.read_recut(columns, &mut Joiner::default(), &sizes, visit)
+    rows.read_recut(columns, &sizes, visit)
 }
 
 /// Visits every row once more, and refuses a shape other than that of the `first` reading. Only that

@@ -20,7 +20,7 @@ pub struct Covariance {
     singles: Workspaces<f32>,
     doubles: Workspaces<f64>,
     /// That of the products so far.
-    rounding: f64,
+    pub rounding: f64,
 }
 
 impl Covariance {
@@ -39,36 +39,16 @@ impl Covariance {
 
     /// Solves, once at least one row has been added.
     pub fn solve(self, options: &Pca) -> Result<(Frame, Eigen)> {
-        let merged = self.partials.into_iter().flatten().reduce(|mut scatter, more| {
+        let rounding = self.rounding;
+        self.merged().expect("rows were added").solve(options, rounding)
+    }
+
+    /// The products of all rows, if there are any.
+    pub fn merged(self) -> Option<Scatter> {
+        self.partials.into_iter().flatten().reduce(|mut scatter, more| {
             scatter.merge(more.statistics, &more.lower);
             scatter
-        });
-        let Scatter { statistics, mut lower } = merged.expect("rows were added");
-        let (rows, columns) = (statistics.rows, statistics.columns());
-        options.keep.check_data(rows, columns.len())?;
-
-        let squares: Vec<f64> = columns.clone().map(|j| lower[(j, j)]).collect();
-        let frame = Frame::new(options, statistics, &squares);
-        let (statistics, factor) = (&frame.statistics, &frame.shift.factor);
-        let rescale: Vec<f64> = columns.clone().map(|j| statistics.range(j) * factor[j]).collect();
-        // Without centring, the means go back in only now, where they cost no digits of `f32`.
-        let weight = if options.centre { 0.0 } else { (rows as f64).sqrt() };
-        let mean: Vec<f64> =
-            columns.clone().map(|j| weight * statistics.mean(j) * factor[j]).collect();
-        for j in columns.clone() {
-            for (i, cell) in lower.col_as_slice_mut(j).iter_mut().enumerate().skip(j) {
-                *cell = *cell * rescale[i] * rescale[j] + mean[i] * mean[j];
-            }
-        }
-
-        let mut eigen = dense_eigen(lower, options.keep, self.rounding, frame.threads)?;
-        // Products round in proportion to their own two columns. So a component that lies among
-        // small columns is known well, even beside huge ones.
-        let noise = 8.0 * (columns.len() as f64).sqrt() * self.rounding;
-        let spread = |(j, loading): (usize, &f64)| squares[j] * (loading * rescale[j]).powi(2);
-        eigen.zero_noise(|vector| noise * vector.iter().enumerate().map(spread).sum::<f64>());
-        eigen.truncate(options.keep, frame.total);
-        Ok((frame, eigen))
+        })
     }
 }
 
@@ -97,15 +77,57 @@ fn add_rows<T: Real>(
 }
 
 /// The sums of products of some rows' columns, after [`Shift::by_range`].
-struct Scatter {
-    statistics: Statistics,
-    lower: Mat<f64>,
+#[derive(Clone, Debug)]
+pub struct Scatter {
+    pub statistics: Statistics,
+    pub lower: Mat<f64>,
 }
 
 impl Scatter {
+    /// From the `cells` of the lower triangle, column after column.
+    pub fn from_triangle(statistics: Statistics, mut cells: &[f64]) -> Self {
+        let side = statistics.columns().len();
+        let mut lower = Mat::zeros(side, side);
+        for j in 0..side {
+            let column = cells.split_off(..side - j).expect("there are enough cells");
+            lower.col_as_slice_mut(j)[j..].copy_from_slice(column);
+        }
+        Self { statistics, lower }
+    }
+
+    /// The components, from products that have this `rounding`.
+    pub fn solve(self, options: &Pca, rounding: f64) -> Result<(Frame, Eigen)> {
+        let Self { statistics, mut lower } = self;
+        let (rows, columns) = (statistics.rows, statistics.columns());
+        options.keep.check_data(rows, columns.len())?;
+
+        let squares: Vec<f64> = columns.clone().map(|j| lower[(j, j)]).collect();
+        let frame = Frame::new(options, statistics, &squares);
+        let (statistics, factor) = (&frame.statistics, &frame.shift.factor);
+        let rescale: Vec<f64> = columns.clone().map(|j| statistics.range(j) * factor[j]).collect();
+        // Without centring, the means go back in only now, where they cost no digits of `f32`.
+        let weight = if options.centre { 0.0 } else { (rows as f64).sqrt() };
+        let mean: Vec<f64> =
+            columns.clone().map(|j| weight * statistics.mean(j) * factor[j]).collect();
+        for j in columns.clone() {
+            for (i, cell) in lower.col_as_slice_mut(j).iter_mut().enumerate().skip(j) {
+                *cell = *cell * rescale[i] * rescale[j] + mean[i] * mean[j];
+            }
+        }
+
+        let mut eigen = dense_eigen(lower, options.keep, rounding, frame.threads)?;
+        // Products round in proportion to their own two columns. So a component that lies among
+        // small columns is known well, even beside huge ones.
+        let noise = 8.0 * (columns.len() as f64).sqrt() * rounding;
+        let spread = |(j, loading): (usize, &f64)| squares[j] * (loading * rescale[j]).powi(2);
+        eigen.zero_noise(|vector| noise * vector.iter().enumerate().map(spread).sum::<f64>());
+        eigen.truncate(options.keep, frame.total);
+        Ok((frame, eigen))
+    }
+
     /// Adds other rows' products and those of the gap between the means, in the joint ranges.
     /// Nothing is subtracted, so nothing cancels.
-    fn merge<P: Real>(&mut self, other: Statistics, products: &Mat<P>) {
+    pub fn merge<P: Real>(&mut self, other: Statistics, products: &Mat<P>) {
         let ranges =
             |statistics: &Statistics| statistics.columns().map(|j| statistics.range(j)).collect();
         let (mut ours, mut theirs): (Vec<f64>, Vec<f64>) =

@@ -15,12 +15,14 @@ mod inference;
 mod iterative;
 mod lanczos;
 mod model;
+mod moments;
 mod product;
 mod solve;
 
 use ndarray::ArrayRef2;
 
 pub use model::PcaModel;
+pub use moments::PcaMoments;
 
 use crate::error::{check_option, check_rows};
 use crate::kernels::threads;

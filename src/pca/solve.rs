@@ -91,7 +91,7 @@ fn solve_by_rereading(
     Ok((frame, eigen))
 }
 
-fn model(options: &Pca, frame: Frame, eigen: Eigen) -> Result<PcaModel> {
+pub fn model(options: &Pca, frame: Frame, eigen: Eigen) -> Result<PcaModel> {
     let Frame { statistics, scale, unit, total, .. } = frame;
     let values = Array1::from(eigen.values);
     let deviations = values.mapv(|value| (value / (statistics.rows - 1) as f64).sqrt() * unit);

@@ -73,19 +73,29 @@ struct Encoded<'a, 'b> {
 
 impl Chunks for Encoded<'_, '_> {
     fn read(&mut self, visit: &mut Visitor<'_>) -> Result<()> {
-        self.rows.read(self.columns, &mut |chunk| {
-            let at_once = ((1 << 20) / self.pipeline.outputs()).max(256);
-            for first in (0..chunk.rows()).step_by(at_once) {
-                let rows = chunk.select_rows(first..chunk.rows().min(first + at_once));
-                let codes = self
-                    .pipeline
-                    .table::<f32>(rows, Readout::Outputs)
-                    .map_err(|error| error.after_rows(first))?;
-                if visit(Table::of(&codes))?.is_break() {
-                    return Ok(ControlFlow::Break(()));
-                }
-            }
-            Ok(ControlFlow::Continue(()))
-        })
+        self.rows.read(self.columns, &mut |chunk| encode(&self.pipeline, chunk, visit))
     }
+
+    fn read_some(&mut self, numbers: &[usize], visit: &mut Visitor<'_>) -> Result<usize> {
+        self.rows.read_some(numbers, &mut |rows| encode(&self.pipeline, rows, visit))
+    }
+}
+
+/// Visits the codes of a `chunk`, a bounded number at a time.
+fn encode(
+    pipeline: &Pipeline<'_>,
+    chunk: Table<'_>,
+    visit: &mut Visitor<'_>,
+) -> Result<ControlFlow<()>> {
+    let at_once = ((1 << 20) / pipeline.outputs()).max(256);
+    for first in (0..chunk.rows()).step_by(at_once) {
+        let rows = chunk.select_rows(first..chunk.rows().min(first + at_once));
+        let codes = pipeline
+            .table::<f32>(rows, Readout::Outputs)
+            .map_err(|error| error.after_rows(first))?;
+        if visit(Table::of(&codes))?.is_break() {
+            return Ok(ControlFlow::Break(()));
+        }
+    }
+    Ok(ControlFlow::Continue(()))
 }

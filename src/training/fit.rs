@@ -4,8 +4,8 @@ use super::feed::Feed;
 use super::pace::Pace;
 use super::{Dataset, Defaults, Order, Training};
 use crate::backend::{self, Backend, Progress, Resources, Run};
-use crate::data::{Answers, OwnedTable, Rows, Table};
-use crate::model::Architecture;
+use crate::data::{Answers, OwnedTable, Table};
+use crate::model::{Architecture, weight_count};
 use crate::objective::Objective;
 use crate::random::{Key, Stream};
 use crate::{Epoch, Error, History, Layer, Result, Stage, Stop};
@@ -87,13 +87,14 @@ impl<'a> Fit<'a> {
             precision: training.precision.unwrap_or_default(),
             steps: rows.div_ceil(descent.batch_size),
         };
+        let feed = Feed::new(training, weight_count(&architecture.layers), epochs);
         let backend = backend::open(architecture, objective, descent, resources)?;
         let history = History { adapter: backend.adapter(), ..History::new(stage, baseline) };
         Ok(Self {
             backend,
             training: training.clone(),
             key: training.stage_key(stage),
-            feed: Feed::new(training),
+            feed,
             rows,
             epochs,
             limit: usize::MAX,
@@ -161,6 +162,12 @@ impl<'a> Fit<'a> {
         self.backend.set_layers(layers);
     }
 
+    /// Says that the next epoch has as many rows as before, but other ones, even if they lie in the same place.
+    pub fn expect_new_rows(&mut self) {
+        self.feed.expect_new_rows();
+        self.sample = None;
+    }
+
     /// Trains for one epoch, validates, reports, and decides whether that was the last. A back end may
     /// keep a copy of rows in memory, so other rows must not later take their address.
     pub fn advance(&mut self, data: &mut Dataset<'_>) -> Result<()> {
@@ -214,8 +221,11 @@ impl<'a> Fit<'a> {
             (data.answers, self.key.stream(Stream::Epochs).child(self.pace.epoch as u64));
         let mut progress =
             Progress { start: self.pace.progress, per_row: self.pace.stride() / self.rows as f64 };
-        let is_lasting = matches!(data.rows, Rows::Table(_));
-        let error = self.feed.mean_error(data, &mut |x, order, window| {
+        let is_lasting = self.feed.is_lasting(data);
+        self.feed.training_error(data, &mut |x, order, window| {
+            if order.training().is_empty() {
+                return Ok((0.0, 0));
+            }
             order.shuffle(key.child(window).stream(Stream::Shuffle));
             let run =
                 Run::new(x, answers, order.training(), key.child(window).stream(Stream::Steps));
@@ -225,14 +235,13 @@ impl<'a> Fit<'a> {
             let errors = self.backend.train(Run { is_lasting, ..run }, progress)?;
             progress.start += run.rows.len() as f64 * progress.per_row;
             Ok((errors, run.rows.len()))
-        })?;
-        Ok(error.expect("less than all rows are held out"))
+        })
     }
 
     /// The noise of validation is the same in every epoch.
     fn validate(&mut self, data: &mut Dataset<'_>) -> Result<Option<f64>> {
         let key = self.key.stream(Stream::Validation);
-        let is_lasting = data.validation.is_some() || matches!(data.rows, Rows::Table(_));
+        let is_lasting = data.validation.is_some() || self.feed.is_lasting(data);
         let mut evaluate = |x: Table<'_>, answers: Answers<'_>, rows: &[u32], window: u64| {
             let run = Run { is_lasting, ..Run::new(x, answers, rows, key.child(window)) };
             Ok((self.backend.evaluate(run)?, rows.len()))
@@ -246,10 +255,10 @@ impl<'a> Fit<'a> {
             return Ok(None);
         }
         let answers = data.answers;
-        let error = self.feed.mean_error(data, &mut |x, order, window| {
+        let error = self.feed.held_out_error(data, &mut |x, order, window| {
             evaluate(x, answers, order.held_out(), window)
-        })?;
-        error.ok_or(Error::TooFewRows { what: "the share held out", needed: 1, found: 0 }).map(Some)
+        });
+        error.map(Some)
     }
 
     /// Refuses an `error` that shows that training has diverged.

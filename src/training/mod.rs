@@ -9,6 +9,7 @@ mod pace;
 mod setup;
 
 pub(crate) use defaults::{Defaults, steps_for};
+pub(crate) use feed::readings;
 pub(crate) use fit::{Fit, Problem, Trained};
 pub use options::Training;
 pub(crate) use order::Order;

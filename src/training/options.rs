@@ -41,6 +41,7 @@ pub struct Training {
     pub(crate) dropout: Option<f64>,
     pub(crate) hold_out: Option<f64>,
     pub(crate) patience: Option<usize>,
+    pub(super) window: Option<usize>,
     seed: Option<u64>,
     device: Option<Device>,
     threads: Option<usize>,
@@ -116,6 +117,12 @@ impl Training {
         Self { patience: Some(epochs), ..self }
     }
 
+    /// The rows that a fit from chunks holds at a time. With more, it learns from more of a large source in
+    /// the same number of readings. The default is 4 to 32 million cells, by the size of the network.
+    pub fn window(self, rows: usize) -> Self {
+        Self { window: Some(rows), ..self }
+    }
+
     /// The seed of the initial weights, the order of rows and all noise. The default is 0.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed: Some(seed), ..self }
@@ -166,6 +173,7 @@ impl Training {
             dropout: self.dropout.or(other.dropout),
             hold_out: self.hold_out.or(other.hold_out),
             patience: self.patience.or(other.patience),
+            window: self.window.or(other.window),
             seed: self.seed.or(other.seed),
             device: self.device.or(other.device),
             threads: self.threads.or(other.threads),
@@ -179,6 +187,7 @@ impl Training {
             ("the batch size", self.batch_size),
             ("the thread count", self.threads),
             ("the patience", self.patience),
+            ("the window", self.window),
         ];
         for (name, count) in counts {
             check_option(count != Some(0), name, 0.0, "at least 1")?;
@@ -247,9 +256,7 @@ impl Training {
 
     /// The order of a table's `rows` if some are to be held out.
     pub(crate) fn held_out(&self, rows: usize, answers: Answers<'_>) -> Option<Order> {
-        self.hold_out.map(|share| {
-            super::feed::split(share, self.key().stream(Stream::HoldOut), 0..rows, rows, answers)
-        })
+        self.hold_out.map(|_| self.split(0..rows, rows, answers))
     }
 
     pub(crate) fn chooses_its_budget(&self) -> bool {

@@ -232,3 +232,40 @@ proptest! {
         prop_assert_eq!((found, back.dim(), cells(&back)), (columns, x.dim(), cells(&x)));
     }
 }
+
+#[test]
+fn columns_are_inferred_over_all_batches() {
+    let infer = |batches: &[RecordBatch]| {
+        Columns::from_arrow_chunks(batches.iter().map(Ok::<_, std::io::Error>))
+            .map(|columns| columns[0].clone())
+    };
+    let (gaps, whole) = (batch(Float64Array::from(vec![GAP; 2])), batch(Int8Array::from(vec![1])));
+    let (late, real) = (batch(text(&["b", "a"])), batch(Float32Array::from(vec![0.5])));
+    let listed = batch(DictionaryArray::<Int8Type>::from_iter(["z", "b"]));
+    for (batches, column) in [
+        (
+            vec![gaps.clone(), batch(text(&["c"])), late.clone()],
+            Column::category("c", ["a", "b", "c"]),
+        ),
+        (vec![late.clone(), listed], Column::category("c", ["z", "b", "a"])),
+        (vec![gaps.clone(), whole.clone(), gaps.clone()], Column::integer("c")),
+        (vec![whole.clone(), real, whole.clone()], Column::number("c")),
+        (vec![whole.clone(), batch(text(&["2.5"]))], Column::number("c")),
+        (vec![batch(text(&["7"])), whole.clone()], Column::integer("c")),
+        (
+            vec![gaps, batch(BooleanArray::from(vec![true]))],
+            Column::category("c", ["false", "true"]),
+        ),
+    ] {
+        assert_eq!(infer(&batches).unwrap(), column);
+        batches
+            .iter()
+            .for_each(|batch| drop(Columns::new([column.clone()]).read_arrow(batch).unwrap()));
+    }
+    assert_eq!(fault(infer(&[whole.clone(), late])), ColumnFault::Mixed("a".into()));
+    let stray = fault(infer(&[batch(text(&["1.5", "2"])), batch(text(&["3", "NA"]))]));
+    assert_eq!(stray, ColumnFault::NotANumber { row: 3, text: "NA".into() });
+    let other = RecordBatch::try_from_iter([("d", whole.column(0).clone())]).unwrap();
+    assert_eq!(fault(infer(&[whole, other])), ColumnFault::Absent);
+    assert!(matches!(infer(&[]), Err(Error::NoColumns)));
+}

@@ -1,5 +1,8 @@
 //! Fitting networks from chunks of rows.
 
+mod labelled;
+mod order;
+
 use std::io;
 
 use layerwise::ndarray::{Array2, Axis};
@@ -29,6 +32,49 @@ fn chunks_of_any_size_give_the_model_that_memory_does() -> Result<()> {
         ];
         assert!(differences.iter().flatten().all(|difference| difference.abs() < 1e-4));
     }
+    Ok(())
+}
+
+#[test]
+fn the_detector_and_the_imputer_are_those_of_memory() -> Result<()> {
+    let mut x = surface(900, 7, 1);
+    x.indexed_iter_mut()
+        .filter(|((i, j), _)| (i + 3 * j) % 11 == 0)
+        .for_each(|(_, x)| *x = f64::NAN);
+    let detector =
+        OutlierDetector::new().allow_missing(true).contamination(0.1).training(epochs(3));
+    let imputer = Imputer::new().hidden(16).training(epochs(10));
+    let (scores, filled) = (detector.fit(&x)?.scores(&x)?, imputer.fit(&x)?.impute(&x)?);
+    for rows in [1, 77, 5000] {
+        let found = detector.fit_chunks(in_chunks(&x, rows))?.scores(&x)?;
+        approx::assert_relative_eq!(
+            found.as_slice().unwrap(),
+            scores.as_slice().unwrap(),
+            max_relative = 1e-2
+        );
+        let found = imputer.fit_chunks(in_chunks(&x, rows))?.impute(&x)?;
+        assert!((found - &filled).iter().all(|difference| difference.abs() < 1e-3));
+    }
+    x[[431, 2]] = f64::INFINITY;
+    assert_names(detector.fit_chunks(in_chunks(&x, 10)), "row 431, column 2");
+    assert_names(imputer.fit_chunks(in_chunks(&x, 10)), "row 431, column 2");
+    Ok(())
+}
+
+#[test]
+fn a_source_that_fits_in_a_window_is_read_once_for_all_epochs() -> Result<()> {
+    let x = surface(300, 4, 1);
+    let readings = |training: Training| {
+        let mut count = 0;
+        let chunks = || {
+            count += 1;
+            Ok::<_, io::Error>([Ok(x.view())])
+        };
+        Autoencoder::new(4, 2).training(training).fit_chunks(chunks).map(drop).map(|()| count)
+    };
+    assert_eq!(readings(epochs(1))?, readings(epochs(30).hold_out(0.1))?);
+    assert_eq!(readings(epochs(1).window(100))?, readings(epochs(1))? + 2);
+    assert_names(readings(epochs(1).window(0)), "the window is 0");
     Ok(())
 }
 
@@ -119,7 +165,7 @@ fn every_stage_holds_out_the_same_rows() -> Result<()> {
 
 #[test]
 fn a_bad_cell_in_a_later_window_is_named_by_its_row_in_the_source() {
-    // A window holds 4,096 of these rows.
+    // These rows make two windows.
     let clean = surface(6000, 1024, 1).mapv(|cell| cell as f32);
     let mut spoilt = clean.clone();
     spoilt[[5432, 7]] = f32::NAN;

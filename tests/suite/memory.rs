@@ -85,6 +85,31 @@ fn chunks_take_the_same_memory_however_many_there_are() {
 }
 
 #[test]
+fn no_trainer_holds_more_of_a_longer_source() {
+    let x = surface(10_000, 6, 1);
+    let (labels, training) = (labels(&x, 3), epochs(1).threads(1).window(5000));
+    let stack = Pretrainer::new(&[6, 8]).untrained(&x).unwrap();
+    let tuner = FineTuner::new(&stack).noise(Noise::Gaussian(0.0)).training(training.clone());
+    let (detector, imputer) = (OutlierDetector::new().hidden(4), Imputer::new().hidden(8));
+    let (detector, imputer) = (detector.training(training.clone()), imputer.training(training));
+    let peaks = |count: usize| {
+        let parts = || std::iter::repeat_n(x.view(), count).map(Ok::<_, std::io::Error>);
+        let labelled = || Ok(parts().map(|x| x.map(|x| (x, labels.view()))));
+        [
+            peak(|| tuner.classify_chunks(labelled).unwrap()),
+            peak(|| tuner.regress_chunks(|| Ok(parts().map(|x| x.map(|x| (x, x))))).unwrap()),
+            peak(|| detector.fit_chunks(|| Ok(parts())).unwrap()),
+            peak(|| imputer.fit_chunks(|| Ok(parts())).unwrap()),
+        ]
+    };
+    let (short, long) = (peaks(6), peaks(60));
+    assert!(
+        short.iter().zip(long).all(|(short, long)| long < short + short / 10),
+        "{short:?} {long:?}"
+    );
+}
+
+#[test]
 fn one_row_needs_no_allocation() -> Result<()> {
     let x = surface(50, 70, 1);
     let model = DeepAutoencoder::new(&[70, 90, 3]).training(epochs(1)).fit(&x)?;

@@ -3,6 +3,7 @@
 mod chunks;
 mod degenerate;
 mod known_answers;
+mod moments;
 mod properties;
 mod refusals;
 mod solvers;

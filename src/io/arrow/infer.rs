@@ -1,12 +1,12 @@
 //! What kind of column an array is.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, StringViewArray};
 
 use super::source::{self, Content, excerpt};
-use crate::{Column, ColumnFault};
+use crate::{Column, ColumnFault, ColumnKind};
 
 /// With fewer values, many distinct ones are no sign of ids.
 const MANY: usize = 50;
@@ -16,47 +16,139 @@ const NUMBERS_PER_STRAY: usize = 20;
 const GAP_WORDS: [&str; 12] =
     ["na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "missing", "?", "-", "."];
 
-pub(super) fn column(name: &str, array: &dyn Array) -> Result<Column, ColumnFault> {
-    let name = name.trim();
-    if name.is_empty() {
-        return Err(ColumnFault::Unnamed);
-    }
-    let content = Content::of(array)?;
-    if let Some(dictionary) = array.as_any_dictionary_opt() {
-        let (values, mut seen) = (source::text(dictionary.values())?, HashSet::new());
-        let levels = values.iter().flatten().map(str::trim);
-        let levels =
-            Vec::from_iter(levels.filter(|&level| !level.is_empty() && seen.insert(level)));
-        return Ok(category(name, levels));
-    }
-    Ok(match content {
-        Content::Text => of_text(name, &source::text(array)?)?,
-        Content::Booleans => Column::category(name, ["false", "true"]),
-        Content::Integers => Column::integer(name),
-        _ => Column::number(name),
-    })
+/// With more distinct texts than this, a column is judged at once, so that ids cannot fill the memory.
+const MOST_TEXTS: usize = 1 << 20;
+
+/// What the arrays of one column have shown so far.
+#[derive(Default)]
+pub(super) struct Evidence {
+    rows: usize,
+    /// The widest kind that an array of numbers has had, and whether one had a value.
+    kind: Option<ColumnKind>,
+    has_numbers: bool,
+    has_booleans: bool,
+    /// The place of each level that a dictionary has listed.
+    listed: HashMap<String, usize>,
+    texts: Texts,
 }
 
-/// A column without any value has no kind of its own.
-fn category(name: &str, levels: Vec<&str>) -> Column {
-    if levels.is_empty() { Column::number(name) } else { Column::category(name, levels) }
+#[derive(Default)]
+struct Texts {
+    first_rows: HashMap<String, usize>,
+    values: usize,
+    is_padded: bool,
 }
 
-fn of_text(name: &str, cells: &StringViewArray) -> Result<Column, ColumnFault> {
-    let (mut first_rows, mut values, mut is_padded) = (HashMap::new(), 0, false);
-    for (row, cell) in cells.iter().enumerate().filter_map(|(row, cell)| Some((row, cell?))) {
-        let value = cell.trim();
-        is_padded |= value.len() < cell.len();
-        if !value.is_empty() {
-            first_rows.entry(value).or_insert(row);
-            values += 1;
+impl Evidence {
+    pub fn add(&mut self, array: &dyn Array) -> Result<(), ColumnFault> {
+        let content = Content::of(array)?;
+        match (array.as_any_dictionary_opt(), content) {
+            (Some(dictionary), _) => {
+                for level in source::text(dictionary.values())?.iter().flatten().map(str::trim) {
+                    if !level.is_empty() && !self.listed.contains_key(level) {
+                        self.listed.insert(level.into(), self.listed.len());
+                    }
+                }
+            }
+            (_, Content::Text) => self.texts.add(&source::text(array)?, self.rows),
+            (_, Content::Booleans) => self.has_booleans = true,
+            (_, Content::Nothing) => {}
+            // Some readers give floats for a part of any column that has only gaps.
+            _ if !has_value(array, content)? => {
+                self.kind.get_or_insert(kind_of(content));
+            }
+            _ => self.add_numbers(kind_of(content)),
+        }
+        self.rows += array.len();
+        if self.texts.first_rows.len() > MOST_TEXTS {
+            let column = of_text("", &self.texts)?;
+            if !column.is_category() {
+                self.texts = Texts::default();
+                self.add_numbers(column.kind());
+            }
+        }
+        Ok(())
+    }
+
+    fn add_numbers(&mut self, kind: ColumnKind) {
+        if !self.has_numbers || kind == ColumnKind::Number {
+            (self.kind, self.has_numbers) = (Some(kind), true);
         }
     }
-    let mut levels = Vec::from_iter(first_rows.keys().copied());
+
+    pub fn column(mut self, name: &str) -> Result<Column, ColumnFault> {
+        let name = name.trim();
+        if name.is_empty() {
+            return Err(ColumnFault::Unnamed);
+        }
+        let mut levels = Vec::from_iter(self.listed.keys().cloned());
+        levels.sort_by_key(|level| self.listed[level]);
+        let mut more = Vec::from_iter(self.texts.first_rows.keys().cloned());
+        if self.has_numbers && more.iter().all(|text| text.parse::<i64>().is_ok()) {
+            more.clear();
+        } else if levels.is_empty() && !more.is_empty() {
+            let column = of_text(name, &self.texts)?;
+            if !column.is_category() {
+                more.clear();
+                self.add_numbers(column.kind());
+            }
+        }
+        if self.has_booleans && !self.has_numbers {
+            let is_absent =
+                |&truth: &bool| !more.iter().any(|text| source::truth(text) == Some(truth));
+            let absent = Vec::from_iter([false, true].into_iter().filter(is_absent));
+            more.extend(absent.iter().map(bool::to_string));
+        }
+        more.retain(|text| !self.listed.contains_key(text));
+        more.sort_unstable();
+        levels.extend(more);
+        match (levels.first(), self.kind) {
+            (Some(level), _) if self.has_numbers => Err(ColumnFault::Mixed(excerpt(level))),
+            (Some(_), _) => Ok(Column::category(name, levels)),
+            (None, Some(ColumnKind::Integer)) => Ok(Column::integer(name)),
+            // A column without any value has no kind of its own.
+            (None, _) => Ok(Column::number(name)),
+        }
+    }
+}
+
+fn kind_of(content: Content) -> ColumnKind {
+    if content == Content::Integers { ColumnKind::Integer } else { ColumnKind::Number }
+}
+
+fn has_value(array: &dyn Array, content: Content) -> Result<bool, ColumnFault> {
+    for first in (0..array.len()).step_by(1024) {
+        let part = array.slice(first, (array.len() - first).min(1024));
+        if source::numbers(&part, content)?.iter().any(|number| !number.is_nan()) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+impl Texts {
+    fn add(&mut self, cells: &StringViewArray, first_row: usize) {
+        for (row, cell) in (first_row..).zip(cells).filter_map(|(row, cell)| Some((row, cell?))) {
+            let value = cell.trim();
+            self.is_padded |= value.len() < cell.len();
+            self.values += usize::from(!value.is_empty());
+            if !value.is_empty() && !self.first_rows.contains_key(value) {
+                self.first_rows.insert(value.into(), row);
+            }
+        }
+    }
+}
+
+/// What a column is that has at least one of these texts.
+fn of_text(
+    name: &str,
+    &Texts { ref first_rows, values, is_padded }: &Texts,
+) -> Result<Column, ColumnFault> {
+    let levels = Vec::from_iter(first_rows.keys().map(String::as_str));
     let (numbers, strays): (Vec<&str>, Vec<&str>) =
         levels.iter().partition(|level| level.parse().is_ok_and(f64::is_finite));
 
-    if let Some(&first) = strays.iter().min_by_key(|&stray| first_rows[stray]) {
+    if let Some(&first) = strays.iter().min_by_key(|&&stray| first_rows[stray]) {
         let gaps = strays.iter().filter(|stray| is_gap_word(stray)).count();
         let unit = shared_unit(&strays);
         let is_formatted =
@@ -69,7 +161,7 @@ fn of_text(name: &str, cells: &StringViewArray) -> Result<Column, ColumnFault> {
     } else if !numbers.iter().all(|number| number.bytes().all(|byte| byte.is_ascii_digit())) {
         let is_whole = numbers.iter().all(|number| number.parse::<i64>().is_ok());
         return Ok(if is_whole { Column::integer(name) } else { Column::number(name) });
-    } else if is_padded && values > 0 && !numbers.iter().any(|number| has_leading_zero(number)) {
+    } else if is_padded && !numbers.iter().any(|number| has_leading_zero(number)) {
         // Digits are kept as text on purpose, as postcodes are, unless padding stopped their parser.
         return Ok(Column::integer(name));
     }
@@ -77,8 +169,7 @@ fn of_text(name: &str, cells: &StringViewArray) -> Result<Column, ColumnFault> {
     if values >= MANY && 2 * levels.len() > values {
         return Err(ColumnFault::MostlyDistinct { distinct: levels.len(), values });
     }
-    levels.sort_unstable();
-    Ok(category(name, levels))
+    Ok(Column::category(name, levels))
 }
 
 fn is_gap_word(text: &str) -> bool {

@@ -8,16 +8,20 @@ mod read;
 mod source;
 mod write;
 
+use std::borrow::Borrow;
 use std::collections::HashMap;
+use std::convert::Infallible;
+use std::error::Error as StdError;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{Field, Schema};
 use ndarray::{Array2, ArrayRef2, Axis};
 
+use self::infer::Evidence;
 use crate::error::{check_columns, check_shape};
 use crate::kernels::memory::check_room;
-use crate::{ColumnFault, Columns, Error, Float, Result};
+use crate::{Column, ColumnFault, Columns, Error, Float, Result};
 
 /// Columns that are read together, so that each cache line of the rows is written once.
 const GROUP: usize = 8;
@@ -51,14 +55,28 @@ impl Columns {
     /// type, or is text that holds ids, or numbers mixed with the likes of "NA" and "1,5". A dictionary
     /// is a category whatever it holds.
     pub fn from_arrow(batch: &RecordBatch) -> Result<(Self, Array2<f64>)> {
-        check_columns(batch.num_columns())?;
-        let fields = batch.schema_ref().fields().iter().zip(batch.columns());
-        let columns = fields
-            .map(|(field, array)| infer::column(field.name(), array).map_err(about(field.name())));
-        let columns: Self = columns.collect::<Result<_>>()?;
-        columns.check()?;
+        let columns = Self::from_arrow_chunks([Ok::<_, Infallible>(batch)])?;
         let x = columns.read_arrow(batch)?;
         Ok((columns, x))
+    }
+
+    /// Describes the columns of all `batches` together, one batch at a time. Then
+    /// [`read_arrow`](Self::read_arrow) turns each into a chunk.
+    ///
+    /// A level may first appear in any batch. A column may have only gaps in some, or integers in some
+    /// and floats in others. The first batch gives the names and their order.
+    ///
+    /// # Errors
+    /// As for [`from_arrow`](Self::from_arrow), if a later batch lacks a column, or has levels where
+    /// another has numbers, or [`Error::Source`] if one cannot be read.
+    pub fn from_arrow_chunks<B: Borrow<RecordBatch>, E: Into<Box<dyn StdError + Send + Sync>>>(
+        batches: impl IntoIterator<Item = Result<B, E>>,
+    ) -> Result<Self> {
+        let mut found = Inference::default();
+        for batch in batches {
+            found.add(batch.map_err(|error| Error::Source(error.into()))?.borrow())?;
+        }
+        found.columns()
     }
 
     /// Reads these columns from a `batch`, which may have them in any order, among others, and with
@@ -121,6 +139,34 @@ impl Columns {
             None => Err(about(name)(ColumnFault::Absent)),
         };
         self.iter().map(|column| find(column.name())).collect()
+    }
+}
+
+/// The first batch's names, and what all batches have shown of each column.
+#[derive(Default)]
+struct Inference(Vec<(String, Evidence)>);
+
+impl Inference {
+    fn add(&mut self, batch: &RecordBatch) -> Result<()> {
+        check_columns(batch.num_columns())?;
+        let mut arrays = Vec::from_iter(batch.columns());
+        if self.0.is_empty() {
+            let names = batch.schema_ref().fields().iter().map(|field| field.name().clone());
+            self.0.extend(names.map(|name| (name, Evidence::default())));
+        } else {
+            let names = Columns::from_iter(self.0.iter().map(|(name, _)| Column::number(name)));
+            arrays = names.find_in(batch)?.into_iter().map(|(_, array)| array).collect();
+        }
+        let mut columns = self.0.iter_mut().zip(arrays);
+        columns.try_for_each(|((name, evidence), array)| evidence.add(array).map_err(about(name)))
+    }
+
+    fn columns(self) -> Result<Columns> {
+        check_columns(self.0.len())?;
+        let column =
+            |(name, evidence): (String, Evidence)| evidence.column(&name).map_err(about(&name));
+        let columns: Columns = self.0.into_iter().map(column).collect::<Result<_>>()?;
+        columns.check().map(|()| columns)
     }
 }
 
