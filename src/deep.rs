@@ -154,6 +154,7 @@ impl DeepAutoencoder {
     fn config(&self, layer: usize, rows: usize) -> LayerConfig {
         let defaults = reconstruction::defaults(rows);
         LayerConfig {
+            code: Default::default(),
             width: self.widths[layer],
             activation: if layer + 1 == self.widths.len() {
                 self.code_activation

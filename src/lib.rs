@@ -83,9 +83,9 @@ pub use imputer::{Imputer, ImputerModel};
 #[cfg(feature = "plot")]
 pub use io::plot;
 pub use kernels::{Activation, Interrupt, instruction_set};
-pub use model::{Epoch, HeldOut, History, Layer, MAX_WEIGHTS, Stop};
+pub use model::{Epoch, HeldOut, History, Layer, Local, MAX_WEIGHTS, Pooling, Stop};
 pub use ndarray;
-pub use objective::Noise;
+pub use objective::{Noise, Sparsity};
 pub use outliers::{Blame, OutlierDetector, OutlierModel};
 #[cfg(feature = "pca")]
 pub use pca::{LinearAutoencoder, Pca, PcaModel, PcaMoments};

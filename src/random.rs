@@ -26,6 +26,10 @@ pub(crate) enum Stream {
     Unlabelled,
     Nudge,
     UnlabelledMasking,
+    Shifts,
+    UnlabelledShifts,
+    // Below a stage. A stream's number is its place here, so new ones go last.
+    Patches,
 }
 
 /// Names one independent stream of random numbers.

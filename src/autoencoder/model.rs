@@ -10,7 +10,7 @@ use crate::data::{Scaler, Table};
 use crate::error::check_shape;
 use crate::model::{Network, Readout, check_chain, summary, weight_count};
 use crate::training::Dataset;
-use crate::{Activation, Float, Layer, Result, Stack};
+use crate::{Activation, Error, Float, Layer, Result, Stack};
 
 /// An encoder from `d` columns to a code of `h`, and a decoder back.
 ///
@@ -42,10 +42,15 @@ impl AutoencoderModel {
     /// ```
     ///
     /// # Errors
-    /// If either list is empty, or the layers do not lead from `d` columns back to `d`.
+    /// If either list is empty, a layer is local, or the layers do not lead from `d` columns back to `d`.
     pub fn from_layers(encoder: &[Layer], decoder: &[Layer]) -> Result<Self> {
         let layers = [encoder, decoder].concat();
         [encoder, decoder, &layers].into_iter().try_for_each(check_chain)?;
+        if layers.iter().any(|layer| layer.local().is_some()) {
+            return Err(Error::Conflict(
+                "an autoencoder's layers are dense; local ones make a `Stack`",
+            ));
+        }
         let network = Network::unscaled(layers);
         check_shape("decoder outputs", network.scaler.len(), network.outputs())?;
         let output = network.scaler.clone();

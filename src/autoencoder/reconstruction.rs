@@ -1,13 +1,14 @@
 //! Training a network to give back its input. Every kind of autoencoder is trained here.
 
+use super::units::Units;
 use crate::backend::check_memory;
 use crate::data::encoding::Levels;
 use crate::data::{Scaler, Summary, Survey};
 use crate::model::{Architecture, check_widths};
-use crate::objective::{Objective, Target};
+use crate::objective::{Code, Objective, Target};
 use crate::random::{Key, Stream};
-use crate::training::{Dataset, Defaults, Problem, steps_for};
-use crate::{Activation, Layer, Noise, Result, Stage};
+use crate::training::{Dataset, Defaults, Problem, Trained, steps_for};
+use crate::{Activation, Layer, Noise, Result, Stage, Training};
 
 /// The form in which a network gives back its rows.
 #[derive(Clone)]
@@ -112,6 +113,25 @@ pub(crate) fn problem(
         baseline: output.baseline(),
         defaults: defaults(data.survey.rows),
     })
+}
+
+/// Solves such a `problem` with demands on its `code`. If there are any, it counts the dead units too.
+pub(crate) fn solve(
+    mut problem: Problem<'_>,
+    code: Code,
+    data: &mut Dataset<'_>,
+    training: &Training,
+) -> Result<Trained> {
+    let encoder = &mut problem.architecture.layers[code.layer];
+    (encoder.winners, problem.objective.code) = (code.winners().or(encoder.winners), code);
+    // A batch that has fewer rows than compete would make the code less sparse than was asked for.
+    problem.defaults.batch_size = problem.defaults.batch_size.max(code.rivals());
+    let mut trained = problem.solve(data, training)?;
+    if code.asks_anything() {
+        trained.history.dead_units =
+            Some(Units::observe(data, &trained.layers[..=code.layer])?.dead());
+    }
+    Ok(trained)
 }
 
 /// The defaults for a d–h–d autoencoder.

@@ -63,6 +63,11 @@ impl<'a> Run<'a> {
     pub fn new(x: Table<'a>, answers: Answers<'a>, rows: &'a [u32], key: Key) -> Self {
         Self { x, rows, answers, numbers: rows, key, is_lasting: false }
     }
+
+    /// The rows at these `places` in it.
+    pub fn part(self, places: std::ops::Range<usize>) -> Self {
+        Self { rows: &self.rows[places.clone()], numbers: &self.numbers[places], ..self }
+    }
 }
 
 /// The share of the schedule that is done at the start of a run, and what each row adds to it.
@@ -116,6 +121,15 @@ pub(crate) fn open<'a>(
     }
     if resources.device == Device::Gpu {
         return Err(Error::Gpu(GpuFault::NotBuilt));
+    }
+    let is_plain = architecture.layers.iter().all(Layer::is_plain);
+    if !is_plain || objective.code.asks_anything() {
+        return Ok(Box::new(cpu::leaves::Engine::new(
+            architecture,
+            objective,
+            descent,
+            resources,
+        )?));
     }
     Ok(Box::new(cpu::Engine::new(architecture, objective, descent, resources)))
 }

@@ -4,17 +4,20 @@
 //! In the lecture's notation, layer ℓ has sums `s = x·W + b`, outputs `x' = θ(s)` and deltas
 //! `δ = ∂E/∂s`. Its gradient is `∂E/∂W = xᵀ·δ`, and the layer below has `δ = (δ·Wᵀ) ⊙ θ'(s)`.
 
+mod local;
+
 use std::ops::Range;
 
 use ndarray::{Array, Array1, Array2, Axis, Dimension, Zip, concatenate, s};
 
+use self::local::{Shares, patches, shifted, survivors, unpatched};
 use super::gates::Gates;
 use super::{Backend, Descent, Progress, Run};
 use crate::data::encoding::Levels;
 use crate::data::{Scaler, Truth};
 use crate::kernels::{Buffer, View, ViewMut, noise};
 use crate::model::{Architecture, Layer, Refills};
-use crate::objective::{Objective, Target, Teacher};
+use crate::objective::{Code, Objective, Target, Teacher};
 use crate::random::{Key, Stream};
 use crate::{Activation, Result};
 
@@ -31,12 +34,15 @@ pub(super) struct Reference<'a> {
     teacher: Option<Teacher>,
 }
 
-/// What the forward pass leaves for the backward one.
+/// What the forward pass leaves of one layer for the backward one. Until they are pooled, its matrices
+/// have a row for each patch, which in a dense layer is the whole row.
 struct Trace {
-    /// The inputs, then each layer's outputs.
-    values: Vec<Matrix>,
-    /// For each hidden layer: `θ'(s)`, times what dropout multiplied its outputs by.
-    slopes: Vec<Matrix>,
+    inputs: Matrix,
+    /// `θ(s)`.
+    outputs: Matrix,
+    pooling: Shares,
+    /// What the pooled outputs were multiplied by: 0 for those that lost or dropped out.
+    kept: Matrix,
 }
 
 impl<'a> Reference<'a> {
@@ -61,25 +67,32 @@ impl<'a> Reference<'a> {
             self.backpropagate(&trace, deltas / self.descent.batch_size as f32);
         self.descend(gradients, progress);
         if let Some(gates) = &mut self.gates {
-            gates.accumulate(&(of_inputs * &trace.values[0]).sum_axis(Axis(0)).to_vec());
+            gates.accumulate(&(of_inputs * &trace[0].inputs).sum_axis(Axis(0)).to_vec());
             gates.descend(self.descent.schedule.factor(progress));
         }
         error
     }
 
     /// Takes `x` through the layers, and returns the last one's outputs too.
-    fn forward(&self, mut x: Matrix, dropout: f32, key: Key) -> (Trace, Matrix) {
+    fn forward(&self, mut x: Matrix, dropout: f32, key: Key) -> (Vec<Trace>, Matrix) {
         self.gates.iter().for_each(|gates| x *= &ndarray::aview1(&gates.factors));
-        let mut trace = Trace { values: Vec::new(), slopes: Vec::new() };
+        let (mut trace, code) = (Vec::new(), self.objective.code);
         for (number, layer) in (1..).zip(&self.network.layers) {
-            let sums = x.dot(&layer.matrix()) + layer.bias();
-            trace.values.push(x);
-            x = sums.mapv(|s| activate(layer.activation, s));
+            let inputs = patches(layer.as_local(), &x);
+            let sums = inputs.dot(&layer.matrix()) + layer.bias();
+            let outputs = sums.mapv(|s| activate(layer.activation, s));
+            let pooling = Shares::new(layer.as_local(), &sums);
+            x = pooling.pool(&outputs);
+            let mut kept = survivors(
+                &x,
+                layer.winners,
+                if number == code.layer + 1 { code.rivals() } else { 1 },
+            );
             if number < self.network.layers.len() {
-                let kept = mask(x.dim(), dropout, key.stream(Stream::Dropout).child(number as u64));
-                trace.slopes.push(x.mapv(|y| slope(layer.activation, y)) * &kept);
-                x *= &kept;
+                kept *= &mask(x.dim(), dropout, key.stream(Stream::Dropout).child(number as u64));
             }
+            x *= &kept;
+            trace.push(Trace { inputs, outputs, pooling, kept });
         }
         (trace, x)
     }
@@ -102,16 +115,25 @@ impl<'a> Reference<'a> {
     /// of the inputs.
     fn backpropagate(
         &self,
-        trace: &Trace,
+        trace: &[Trace],
         mut deltas: Matrix,
     ) -> (Vec<(Matrix, Array1<f32>)>, Matrix) {
         let mut gradients = Vec::new();
         for (index, layer) in self.network.layers.iter().enumerate().rev() {
-            gradients.insert(0, (trace.values[index].t().dot(&deltas), deltas.sum_axis(Axis(0))));
-            deltas = deltas.dot(&layer.matrix().t());
-            if index > 0 {
-                deltas *= &trace.slopes[index - 1];
+            let Trace { inputs, outputs, pooling, kept } = &trace[index];
+            if index + 1 < trace.len() {
+                deltas =
+                    pooling.unpool(&(deltas * kept)) * outputs.mapv(|y| slope(layer.activation, y));
             }
+            let mut of_weights = layer.weights() * 0.0;
+            if index == self.objective.code.layer && self.objective.code.has_penalty() {
+                let [of_sums, factors] = penalties(self.objective.code, layer, outputs)
+                    .map(|terms| terms / self.descent.batch_size as f32);
+                (deltas, of_weights) =
+                    (deltas + of_sums, layer.weights() * factors.sum_axis(Axis(0)));
+            }
+            gradients.insert(0, (of_weights + inputs.t().dot(&deltas), deltas.sum_axis(Axis(0))));
+            deltas = unpatched(layer.as_local(), &deltas.dot(&layer.matrix().t()));
         }
         (gradients, deltas)
     }
@@ -137,7 +159,7 @@ impl<'a> Reference<'a> {
             if *tied && index == 1 {
                 weights = layers[0].weights().reversed_axes();
             }
-            layers[index] = Layer::from_weights(weights, layers[index].activation).with_bias(bias);
+            layers[index] = layers[index].with_weights(weights).with_bias(bias);
         }
     }
 
@@ -148,6 +170,8 @@ impl<'a> Reference<'a> {
         let corrupts = self.objective.corrupts(is_training);
         let noisy = if corrupts { self.corrupt(clean.clone(), batch.key) } else { clean.clone() };
         let inputs = encode(scaler, &noisy, 0.0) * if corrupts { corruption.gain() } else { 1.0 };
+        let shift = self.objective.shift.filter(|_| is_training);
+        let inputs = shifted(shift, inputs, batch.key.stream(Stream::Shifts));
         let by_row = Matrix::from_shape_fn((clean.nrows(), 1), |(row, _)| {
             batch.answers.weight(batch.numbers[row])
         });
@@ -260,6 +284,7 @@ impl<'a> Reference<'a> {
         let lengths = worst.pow2().sum_axis(Axis(1)).sqrt().insert_axis(Axis(1)) + 1e-25;
         let kept = mask(clean.dim(), masking, key.stream(Stream::UnlabelledMasking));
         let (count, moved) = (clean.nrows(), (clean + reach * worst / lengths) * kept);
+        let moved = shifted(self.objective.shift, moved, key.stream(Stream::UnlabelledShifts));
 
         let (trace, outputs) = self.forward(
             concatenate![Axis(0), moved, inputs],
@@ -330,6 +355,17 @@ fn direction<D: Dimension>(
     *m = &*m * beta1 + &g * (1.0 - beta1);
     *v = &*v * beta2 + g.pow2() * (1.0 - beta2);
     (&*m / (1.0 - beta1.powi(t))) / (&*v / (1.0 - beta2.powi(t)) + 1e-16).sqrt()
+}
+
+/// Both of [`Code::derivatives`] for each of a `layer`'s outputs `y`.
+fn penalties(code: Code, layer: &Layer, y: &Matrix) -> [Matrix; 2] {
+    let (means, lengths) =
+        (y.mean_axis(Axis(0)).unwrap(), layer.weights().pow2().sum_axis(Axis(0)));
+    [0, 1].map(|which| {
+        Zip::indexed(y).map_collect(|(_, j), &y| {
+            code.derivatives(layer.activation, y, means[j], lengths[j])[which]
+        })
+    })
 }
 
 /// θ(s).

@@ -91,6 +91,8 @@ macro_rules! parts {
     };
 }
 
+mod local;
+
 #[test]
 fn autoencoders_with_each_activation_noise_and_tying() {
     let x = rows(90, 70);

@@ -3,6 +3,7 @@
 mod answers;
 #[cfg_attr(not(feature = "pca"), allow(dead_code, reason = "only PCA uses all of it"))]
 pub(crate) mod blocks;
+mod channels;
 mod chunks;
 mod columns;
 pub(crate) mod encoding;

@@ -40,6 +40,8 @@ impl Scaler {
 
         let (fresh, _) = self.rule.fit_numbers(rows, check)?;
         let mut knees = self.knees().to_vec();
+        // The pixels of a channel share their fate.
+        let suspects = if self.channels.is_some() { (0..self.len()).collect() } else { suspects };
         for j in suspects.into_iter().filter(|&j| fresh.spread()[j] > 0.0) {
             // A tail alone can pull the mean out, so it is the new centre that decides.
             if self.may_lose(j, self.scale_cell(j, fresh.centre()[j])) {

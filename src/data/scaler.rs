@@ -19,6 +19,8 @@ pub struct Scaler {
     pub(crate) encoding: Option<Encoding>,
     /// Each column's lowest and highest scaled cell in the rows that it was fitted to, if known.
     pub(crate) seen: Vec<(f64, f64)>,
+    /// For images: the number of channels, each of which is scaled as one.
+    pub(crate) channels: Option<usize>,
     columns: Columns,
     /// The columns whose cells are not just numbers: categories, and those with missing codes.
     special: Vec<usize>,
@@ -78,6 +80,7 @@ impl Scaler {
             findings: Findings::default(),
             encoding: None,
             seen: Vec::new(),
+            channels: None,
             columns: Columns::unnamed(double.low.len()),
             special: Vec::new(),
             knees: Buffer::empty(),

@@ -44,13 +44,16 @@ pub(crate) struct Check<'a> {
     /// What errors call the rows.
     pub what: &'static str,
     pub threads: usize,
+    /// The channels of each pixel, if the rows are images.
+    pub channels: Option<usize>,
 }
 
 impl Scaling {
     /// Fits the rule to `rows`, checks every cell, and surveys the rows in the new units.
     pub(crate) fn fit(self, rows: &mut Rows<'_>, check: Check<'_>) -> Result<(Scaler, Survey)> {
         let (mut scaler, survey) = self.fit_numbers(rows, check)?;
-        if let Some(&column) = survey.find(|column| column.present == 0.0).first() {
+        let empty = survey.find(|column| column.present == 0.0 && check.channels.is_none());
+        if let Some(&column) = empty.first() {
             return Err(check.columns.name_in(Error::EmptyColumn { column }));
         }
         let levels = scaler
@@ -67,6 +70,9 @@ impl Scaling {
         rows: &mut Rows<'_>,
         check: Check<'_>,
     ) -> Result<(Scaler, Survey)> {
+        if let Some(channels) = check.channels {
+            return self.fit_channels(rows, check, channels);
+        }
         match self.fit_sparing(rows, check, None) {
             // A z-score is never large, but in reaches a wild cell can be.
             Err(Error::TooLarge { .. } | Error::InColumn { .. }) if self == Self::Standard => {
@@ -95,7 +101,7 @@ impl Scaling {
         check: Check<'_>,
         rank: Option<usize>,
     ) -> Result<(Scaler, Survey)> {
-        let Check { columns, allow_missing, what, threads } = check;
+        let Check { columns, allow_missing, what, threads, .. } = check;
         let describe = |scaler: Scaler| {
             let mut scaler = scaler.with_columns(columns);
             (scaler.rule, scaler.allow_missing) = (self, allow_missing);

@@ -24,6 +24,14 @@ pub enum Error {
     #[error("the widths {widths:?} need at least two entries, none of them 0")]
     InvalidWidths { widths: Vec<usize> },
 
+    /// An image has no cells, or too many.
+    #[error("an image of {shape:?} must have from 1 to 2²⁸ cells, also before it is pooled")]
+    InvalidImage { shape: [usize; 3] },
+
+    /// A local layer's patch is larger than its padded image, or its pool than its map of outputs.
+    #[error("a {what} of {} × {} does not fit in {} × {}", size[0], size[1], within[0], within[1])]
+    DoesNotFit { what: &'static str, size: [usize; 2], within: [usize; 2] },
+
     /// The network would have more than [`MAX_WEIGHTS`](crate::MAX_WEIGHTS) weights.
     #[error("the widths {widths:?} need more than the limit of {limit} weights")]
     TooManyWeights { widths: Vec<usize>, limit: usize },

@@ -9,7 +9,7 @@ use super::{
 use crate::backend::{Compiled, check_memory};
 use crate::data::{Answers, Check, Rows, Scaler, Survey, Table, Truth, with_view};
 use crate::error::{check_columns, check_option, check_shape};
-use crate::model::{Network, check_widths, weight_count, widths};
+use crate::model::{Geometry, Network, check_widths, weight_count, widths};
 use crate::objective::Target;
 use crate::training::Dataset;
 use crate::{Activation, Column, Columns, Error, History, Layer, Noise, Pretrainer, Result, Stop};
@@ -190,6 +190,7 @@ impl FineTuner<'_> {
             allow_missing: data.scaler.allow_missing,
             what: "the targets",
             threads: data.threads,
+            channels: None,
         };
         match self.start {
             Start::Stack(_) => self.setup.scaling.unwrap_or_default().fit_targets(targets, check),
@@ -211,7 +212,20 @@ impl FineTuner<'_> {
 
     fn prepare<'b>(&'b self, x: Table<'b>) -> Result<Dataset<'b>> {
         self.noise.map_or(Ok(()), Noise::check)?;
-        let scaler = &self.start.network().scaler;
+        let (scaler, first) = (&self.start.network().scaler, &self.start.network().layers[0]);
+        if let Some(pixels) = self.shifts {
+            let Some(Geometry { image: [height, width, _], .. }) = first.geometry else {
+                return Err(Error::Conflict(
+                    "only images can be shifted; use `Pretrainer::images`",
+                ));
+            };
+            check_option(
+                pixels < height.max(width),
+                "the shift",
+                pixels as f64,
+                "less than the image's longer side",
+            )?;
+        }
         self.setup.keep_scaling(Some(scaler).filter(|_| !matches!(self.start, Start::Stack(_))))?;
         let data = self.setup.prepare(Rows::Table(x), scaler.len(), Some(scaler))?;
         if let Some(pool) = self.pool {
@@ -296,6 +310,7 @@ impl FineTuner<'_> {
         widths[0] = scaler.len();
         match widths[depth] {
             _ if matches!(self.start, Start::Stack(stack) if stack.is_auto) => widths.push(outputs),
+            _ if !layers[depth - 1].is_plain() => widths.push(outputs),
             last if last == outputs => layers[depth - 1].activation = Activation::Linear,
             1 => {
                 return Err(Error::TooFewOutputs {
@@ -305,7 +320,13 @@ impl FineTuner<'_> {
             }
             _ => widths.push(outputs),
         }
-        check_widths(&widths)?;
+        // A local layer's weights are far fewer than its inputs times its outputs.
+        check_widths(
+            &widths[layers
+                .iter()
+                .rposition(|layer| layer.geometry.is_some())
+                .map_or(0, |last| last + 1)..],
+        )?;
         check_memory(weight_count(&layers))?;
         let deepest = self
             .start

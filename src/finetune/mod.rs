@@ -53,6 +53,7 @@ pub struct FineTuner<'a> {
     start: Start<'a>,
     frozen: usize,
     noise: Option<Noise>,
+    shifts: Option<usize>,
     class_weights: Option<ClassWeights>,
     row_weights: Option<Vec<f64>>,
     class_names: Option<Vec<String>>,
@@ -91,6 +92,7 @@ impl<'a> FineTuner<'a> {
             start,
             frozen: 0,
             noise: None,
+            shifts: None,
             class_weights: None,
             row_weights: None,
             class_names: None,
@@ -110,6 +112,13 @@ impl<'a> FineTuner<'a> {
     /// some. `Noise::Gaussian(0.0)` is none.
     pub fn noise(self, noise: Noise) -> Self {
         Self { noise: Some(noise), ..self }
+    }
+
+    /// For a stack of local layers: moves each training image by up to this many `pixels` along each
+    /// side that is longer than 1, afresh in every batch. By default held-out rows choose between small
+    /// shifts and none. 0 is none.
+    pub fn shifts(self, pixels: usize) -> Self {
+        Self { shifts: Some(pixels), ..self }
     }
 
     /// Weighs each row's error by its class. By default all rows count alike.

@@ -21,6 +21,8 @@ pub(super) struct Settings {
     pub defaults: Defaults,
     /// The deviation of the Gaussian noise on the inputs. Masking adds about as much again.
     pub noise: f64,
+    /// The most pixels that an image is shifted by, down and across.
+    pub shift: [usize; 2],
     /// How hard the unlabelled rows are perturbed, if they are used.
     pub pool: Option<Strength>,
 }
@@ -39,7 +41,7 @@ impl Settings {
             gating: Some(Gating { rate: 0.06, penalty: 0.3 / root }),
             ..Defaults::PLAIN
         };
-        Self { defaults, noise: 0.0, pool: None }
+        Self { defaults, noise: 0.0, shift: [0; 2], pool: None }
     }
 
     /// For answers that are exact: hardly any regularisation.
@@ -48,13 +50,18 @@ impl Settings {
         (defaults.dropout, defaults.decoupled_decay) = (0.0, 0.05);
         defaults.gating =
             defaults.gating.map(|gating| Gating { penalty: gating.penalty / 100.0, ..gating });
-        Self { defaults, noise: 0.0, pool: None }
+        Self { defaults, noise: 0.0, shift: [0; 2], pool: None }
     }
 
     /// For answers that many columns share, as in images: noise in proportion to the `gap`, and no gates.
     pub fn noisy(rows: usize, gap: Gap) -> Self {
         let defaults = Defaults { dropout: 0.15, gating: None, ..Self::gated(rows).defaults };
-        Self { defaults, noise: ((5.0 * gap.0).round() / 100.0).min(0.8), pool: None }
+        Self {
+            defaults,
+            noise: ((5.0 * gap.0).round() / 100.0).min(0.8),
+            shift: [0; 2],
+            pool: None,
+        }
     }
 
     /// For labelled `rows` beside a `pool` of unlabelled ones. In many columns the gap grows, but the
@@ -74,7 +81,7 @@ impl Settings {
             dropout: 0.1,
             ..Defaults::PLAIN
         };
-        Self { defaults, noise: Self::noisy(rows, gap).noise, pool: Some(strength) }
+        Self { defaults, noise: Self::noisy(rows, gap).noise, shift: [0; 2], pool: Some(strength) }
     }
 
     /// The same at a rate that suits few rows, which should not undo what pre-training has learned.

@@ -6,7 +6,7 @@ use super::settings::Settings;
 use super::{FineTuner, labels};
 use crate::data::{Answers, Rows, Scaler, Survey, Table, Truth};
 use crate::model::{Architecture, Member, Network};
-use crate::objective::{Consistency, Objective, Target};
+use crate::objective::{Consistency, Objective, Shift, Target};
 use crate::random::{Key, Stream};
 use crate::training::{Dataset, Problem};
 use crate::{Activation, History, Layer, Result, Stage, Training};
@@ -106,6 +106,11 @@ impl<'a> Task<'a> {
         self.validation.is_some() || self.training().hold_out.is_some()
     }
 
+    /// The shape of the rows, if the first layer is local.
+    pub fn image(&self) -> Option<[usize; 3]> {
+        self.options.start.network().layers[0].geometry.map(|geometry| geometry.image)
+    }
+
     pub fn is_classification(&self) -> bool {
         matches!(self.target, Target::Label { .. })
     }
@@ -158,7 +163,10 @@ impl<'a> Task<'a> {
     /// `layers`, and unless they end in the outputs, a new layer that starts near the prior.
     pub fn with_output(&self, layers: &[Layer], key: Key) -> Vec<Layer> {
         let (mut layers, last) = (layers.to_vec(), &layers[layers.len() - 1]);
-        if last.outputs() != self.outputs || last.activation != Activation::Linear {
+        if last.outputs() != self.outputs
+            || last.activation != Activation::Linear
+            || !last.is_plain()
+        {
             let random = Layer::random(
                 last.outputs(),
                 self.outputs,
@@ -179,6 +187,9 @@ impl<'a> Task<'a> {
         let (options, defaults) = (self.options, &mut settings.defaults);
         defaults.dropout = self.training().dropout.unwrap_or(defaults.dropout);
         defaults.gating.take_if(|_| options.frozen > 0 || self.training().optimizer.is_some());
+        if let Some((pixels, [height, width, _])) = options.shifts.zip(self.image()) {
+            settings.shift = [height, width].map(|side| pixels.min(side - 1));
+        }
         if options.noise.is_some() {
             settings.noise = 0.0;
         }
@@ -186,11 +197,13 @@ impl<'a> Task<'a> {
     }
 
     pub fn problem(&self, layers: Vec<Layer>, settings: &Settings) -> Result<Problem<'a>> {
-        let Settings { defaults, pool, .. } = self.allow(*settings);
+        let Settings { defaults, shift, pool, .. } = self.allow(*settings);
         let corruption = self
             .data()
             .corruption(&self.options.noise.map_or(settings.noises(), |own| vec![own]))?;
         let mut objective = Objective::new(&self.scaler, corruption, self.target.clone());
+        objective.shift =
+            self.image().filter(|_| shift != [0; 2]).map(|image| Shift { image, most: shift });
         objective.consistency = self.options.pool.zip(pool).map(|(x, strength)| Consistency {
             x,
             strength,

@@ -23,8 +23,10 @@ mod prefetch;
 mod product;
 pub(crate) mod restore;
 mod runs;
+pub(crate) mod scatter;
 mod simd;
 pub(crate) mod sums;
+mod sweep;
 pub(crate) mod tails;
 pub(crate) mod team;
 #[cfg(test)]
@@ -32,6 +34,7 @@ mod tests;
 pub(crate) mod threads;
 mod transpose;
 pub(crate) mod update;
+pub(crate) mod winners;
 
 pub use activation::Activation;
 pub use interrupt::Interrupt;
@@ -43,4 +46,5 @@ pub(crate) use product::{Merge, multiply};
 pub(crate) use runs::{copy_rows, runs};
 pub use simd::instruction_set;
 pub(crate) use simd::level;
+pub(crate) use sweep::{Pools, Runs, Sweep};
 pub(crate) use transpose::transpose;

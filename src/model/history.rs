@@ -60,6 +60,9 @@ pub struct History {
     pub held_out: Option<HeldOut>,
     /// For fine-tuning that was given unlabelled rows: whether it used them.
     pub used_pool: Option<bool>,
+    /// For a sparse or contractive autoencoder: how many units of its code give the same for each of
+    /// about 1,000 training rows or patches, to a thousandth of the widest unit's range.
+    pub dead_units: Option<usize>,
     /// The name of the GPU that it ran on, if it did.
     pub adapter: Option<String>,
 }
@@ -90,6 +93,7 @@ impl History {
             stop: Stop::Completed,
             held_out: None,
             used_pool: None,
+            dead_units: None,
             adapter: None,
         }
     }
@@ -115,6 +119,7 @@ impl fmt::Display for History {
         };
         write!(f, " in epoch {} of {}{stop}", self.kept_epoch, self.errors.len())?;
         self.adapter.iter().try_for_each(|adapter| write!(f, ", on {adapter}"))?;
+        self.dead_units.iter().try_for_each(|dead| write!(f, "; dead units: {dead}"))?;
         if let Some(HeldOut { rows, error, baseline, noise }) = self.held_out {
             write!(f, "\n  held-out error {error:.4} (the mean gives {baseline:.4})")?;
             write!(f, " on {rows} rows, which chose a noise of {noise}")?;

@@ -22,7 +22,10 @@ pub(crate) struct Member {
 }
 
 impl Network {
-    pub fn new(scaler: Scaler, layers: Vec<Layer>, history: Vec<History>) -> Self {
+    pub fn new(mut scaler: Scaler, layers: Vec<Layer>, history: Vec<History>) -> Self {
+        if let Some(geometry) = layers.first().and_then(|first| first.geometry) {
+            scaler.channels = Some(geometry.channels());
+        }
         Self { scaler, layers, members: Vec::new(), history }
     }
 

@@ -2,7 +2,7 @@
 
 use std::fmt::{Formatter, Result};
 
-use super::{Layer, Network};
+use super::{Layer, Network, Sides};
 use crate::data::findings::list;
 
 /// A line on the network, one for each kind of notable column, and one for each stage of training.
@@ -13,9 +13,14 @@ pub(crate) fn network(
     weights: usize,
 ) -> Result {
     let (scaler, chains) = (&network.scaler, network.chains());
-    let mut outputs = Vec::from_iter(chains[0].0.iter().map(Layer::outputs));
-    outputs.insert(0, scaler.len());
-    write!(f, "{name} {}", Vec::from_iter(outputs.iter().map(usize::to_string)).join("-"))?;
+    let size = |layer: &Layer, shape: [usize; 3], width: usize| {
+        layer.local().map_or(width.to_string(), |_| Sides(&shape).to_string())
+    };
+    let (layers, first) = (chains[0].0, &chains[0].0[0]);
+    write!(f, "{name} {}", size(first, first.input_shape(), scaler.len()))?;
+    layers.iter().try_for_each(|layer| {
+        write!(f, "-{}", size(layer, layer.output_shape(), layer.outputs()))
+    })?;
     if chains.len() > 1 {
         write!(f, " in an ensemble of {}", chains.len())?;
     }

@@ -3,7 +3,7 @@
 //!
 //! ```text
 //! d = ∇ CE(p(u), p(u + nudge))                    the worst direction, found from a random nudge
-//! consistency = mean of CE(target(p(u)), p(mask(u + reach × d / ‖d‖)))
+//! consistency = mean of CE(target(p(u)), p(shift(mask(u + reach × d / ‖d‖))))
 //! ```
 //!
 //! `CE` is the cross-entropy. A [`Teacher`](super::Teacher) sets the targets, reach and masking.

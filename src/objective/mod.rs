@@ -1,18 +1,23 @@
 //! What training minimises, as plain data. For a batch of B rows `x` and a network `g`:
 //!
 //! ```text
-//! E = (1/B) Σ weight × loss(g(encode(corrupt(scale(x)))), target(x))  +  penalties  +  consistency
+//! E = (1/B) Σ weight × loss(g(shift(encode(corrupt(scale(x))))), target(x))  +  penalties  +  consistency
 //! ```
 //!
 //! `backend/reference.rs` computes the gradient of each term.
 
+mod code;
 mod consistency;
 mod noise;
+mod shift;
 mod teacher;
 
+pub(crate) use code::Code;
+pub use code::Sparsity;
 pub(crate) use consistency::{Consistency, Strength};
 pub(crate) use noise::Corruption;
 pub use noise::Noise;
+pub(crate) use shift::Shift;
 pub(crate) use teacher::Teacher;
 
 use crate::data::{Encoding, Scaler};
@@ -26,6 +31,9 @@ pub(crate) struct Objective<'a> {
     /// How many times an autoencoder's loss counts a cell that noise has changed (Vincent et al., 2010).
     pub emphasis: f32,
     pub regularisers: Regularisers,
+    pub code: Code,
+    /// What moves each training image, labelled or not.
+    pub shift: Option<Shift>,
     pub consistency: Option<Consistency<'a>>,
 }
 
@@ -63,7 +71,8 @@ impl Objective<'_> {
     /// The loss alone.
     pub fn new(scaler: &Scaler, corruption: Corruption, target: Target) -> Self {
         let (scaler, regularisers) = (scaler.clone(), Regularisers::default());
-        Self { scaler, corruption, target, emphasis: 1.0, regularisers, consistency: None }
+        let (code, shift, consistency) = Default::default();
+        Self { scaler, corruption, target, emphasis: 1.0, regularisers, code, shift, consistency }
     }
 
     /// Whether the inputs are corrupted. A denoising autoencoder is also validated on undoing noise.

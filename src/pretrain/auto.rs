@@ -5,6 +5,7 @@
 use super::greedy::{LayerConfig, Pretrained};
 use crate::autoencoder::reconstruction::{self, Output, random_encoder};
 use crate::model::Architecture;
+use crate::objective::Code;
 use crate::training::{Dataset, Defaults, Trained, steps_for};
 use crate::{Activation, Layer, Noise, Result, Stage};
 
@@ -47,7 +48,12 @@ pub(super) fn pretrain(data: &mut Dataset<'_>, configs: &[LayerConfig]) -> Resul
         let Trained { mut layers, history } = if stack.was_stopped() {
             problem.unreached()
         } else {
-            problem.solve(data, &config.training)?
+            reconstruction::solve(
+                problem,
+                Code { layer: frozen, ..config.code },
+                data,
+                &config.training,
+            )?
         };
         stack.encoders.push(layers.swap_remove(frozen));
         stack.history.push(history);

@@ -7,15 +7,18 @@
 use super::codes::Codes;
 use crate::autoencoder::reconstruction::{self, Output};
 use crate::model::Architecture;
+use crate::objective::Code;
 use crate::training::{Dataset, Defaults, Trained};
 use crate::{Activation, History, Layer, Noise, Result, Stage, Stop, Training};
 
 /// How one layer is pre-trained.
+#[derive(Clone)]
 pub(crate) struct LayerConfig {
     pub width: usize,
     pub activation: Activation,
     pub tied: bool,
     pub noise: Noise,
+    pub code: Code,
     pub training: Training,
     pub defaults: Defaults,
     /// The encoder to continue from, instead of a random one.
@@ -60,7 +63,7 @@ pub(crate) fn pretrain(
 
 impl LayerConfig {
     /// Trains this layer and a decoder to give back `rows`, unless a callback has stopped the fit.
-    fn autoencode(
+    pub(super) fn autoencode(
         &self,
         stage: Stage,
         rows: &mut Dataset<'_>,
@@ -78,7 +81,11 @@ impl LayerConfig {
         let mut problem =
             reconstruction::problem(stage, architecture, &[self.noise], (rows, output))?;
         problem.defaults = self.defaults;
-        if is_stopped { Ok(problem.unreached()) } else { problem.solve(rows, &self.training) }
+        if is_stopped {
+            Ok(problem.unreached())
+        } else {
+            reconstruction::solve(problem, self.code, rows, &self.training)
+        }
     }
 }
 

@@ -2,23 +2,19 @@
 
 mod auto;
 mod codes;
+mod frame;
 pub(crate) mod greedy;
+mod images;
+mod patches;
+mod plan;
 
 use std::collections::BTreeMap;
 
 use ndarray::ArrayRef2;
 
-use self::greedy::{LayerConfig, Pretrained, pretrain};
-use crate::autoencoder::reconstruction::{check_size, defaults};
 use crate::data::{Rows, Table};
-use crate::error::{check_columns, check_option};
-use crate::model::Network;
-use crate::training::{Dataset, Defaults, Setup, setup_options, steps_for, validation_option};
-use crate::{Activation, Chunks, Error, Float, Layer, Noise, Result, Stack, Training};
-
-// Without noise, a layer as wide as its input learns worse features than a random one.
-const FIRST_NOISE: Noise = Noise::Swap(0.5);
-const LATER_NOISE: Noise = Noise::Swap(0.2);
+use crate::training::{Setup, setup_options, validation_option};
+use crate::{Activation, Chunks, Float, Layer, Local, Noise, Result, Sparsity, Stack, Training};
 
 /// Trains a stack of layers without labels, one at a time, each as an autoencoder of the clean
 /// outputs of those before it.
@@ -37,9 +33,9 @@ const LATER_NOISE: Noise = Noise::Swap(0.2);
 pub struct Pretrainer {
     /// The number of columns, unless the data decides it.
     inputs: Option<usize>,
-    /// The number of units in each layer.
+    /// The number of units in each dense layer.
     widths: Vec<usize>,
-    is_auto: bool,
+    kind: Kind,
     activation: Option<Activation>,
     all_layers: LayerOptions,
     by_layer: BTreeMap<usize, LayerOptions>,
@@ -47,9 +43,21 @@ pub struct Pretrainer {
     setup: Setup,
 }
 
+#[derive(Clone, Debug)]
+enum Kind {
+    Dense,
+    Auto,
+    /// The images' shape, and the layers below the dense ones unless those are left to choose.
+    Images([usize; 3], Option<Vec<Local>>),
+    /// Options for images were set without a shape.
+    Shapeless,
+}
+
 #[derive(Clone, Debug, Default)]
 struct LayerOptions {
     noise: Option<Noise>,
+    sparsity: Option<Sparsity>,
+    contraction: Option<f64>,
     tied: Option<bool>,
     training: Training,
 }
@@ -62,7 +70,7 @@ impl Pretrainer {
         Self {
             inputs,
             widths,
-            is_auto: false,
+            kind: Kind::Dense,
             activation: None,
             all_layers,
             by_layer,
@@ -87,31 +95,76 @@ impl Pretrainer {
     /// # Ok::<(), layerwise::Error>(())
     /// ```
     pub fn auto() -> Self {
-        Self { widths: auto::WIDTHS.to_vec(), is_auto: true, ..Self::new(&[]) }
+        Self { widths: auto::WIDTHS.to_vec(), kind: Kind::Auto, ..Self::new(&[]) }
     }
 
-    /// Continues from `stack`'s weights, with its scaling and activations. A stack does not
-    /// record its noise and tying, so set those again.
-    pub fn resume(stack: &Stack) -> Self {
-        let (inputs, widths) =
-            (Some(stack.inputs()), stack.layers().iter().map(Layer::outputs).collect());
+    /// For rows that are images of this height, width and number of channels, with their cells in that
+    /// order. A signal has a height of 1. Each channel is scaled as one.
+    ///
+    /// It chooses [`Local`] ReLU layers with max pooling. Each is pre-trained on a sample of patches, as an
+    /// autoencoder under Gaussian noise and [`Sparsity::Lifetime`]. An epoch is a pass over that sample.
+    ///
+    /// ```
+    /// use layerwise::{Pretrainer, ndarray::Array2};
+    ///
+    /// let stripes = |(row, cell): (usize, usize)| ((cell / 12 * (row % 3) + cell + row) as f32).sin();
+    /// let x = Array2::from_shape_fn((40, 144), stripes);
+    /// let stack = Pretrainer::images([12, 12, 1]).fit(&x)?;
+    /// assert_eq!(stack.layers()[1].output_shape(), [3, 3, 192]);
+    /// assert_eq!(stack.encode(&x)?.dim(), (40, 3 * 3 * 192));
+    /// # Ok::<(), layerwise::Error>(())
+    /// ```
+    pub fn images(shape: [usize; 3]) -> Self {
+        let setup = Setup { channels: Some(shape[2]), ..Setup::default() };
+        Self { kind: Kind::Images(shape, None), setup, ..Self::new(&[]) }
+    }
+
+    /// For [`images`](Self::images): these local layers, at least one, instead of the chosen ones.
+    pub fn local_layers(self, layers: impl IntoIterator<Item = Local>) -> Self {
+        let kind = match self.kind {
+            Kind::Images(shape, _) if self.start.is_none() => {
+                Kind::Images(shape, Some(layers.into_iter().collect()))
+            }
+            _ => Kind::Shapeless,
+        };
+        Self { kind, ..self }
+    }
+
+    /// For [`images`](Self::images): dense layers of these `widths` after the local ones. The default is none.
+    pub fn dense_layers(self, widths: &[usize]) -> Self {
+        let is_fresh = matches!(self.kind, Kind::Images(..)) && self.start.is_none();
         Self {
-            inputs,
-            widths,
-            is_auto: stack.is_auto,
-            start: Some(stack.clone()),
-            ..Self::new(&[])
+            widths: widths.to_vec(),
+            kind: if is_fresh { self.kind } else { Kind::Shapeless },
+            ..self
         }
     }
 
-    /// The activation of every layer. The default is tanh, and for [`auto`](Self::auto) ReLU.
+    /// Continues from `stack`'s weights, with its scaling and activations. A stack does not
+    /// record its noise, penalties and tying, so set those again.
+    pub fn resume(stack: &Stack) -> Self {
+        let local = Vec::from_iter(stack.layers().iter().map_while(Layer::local));
+        let (inputs, widths) = (
+            Some(stack.inputs()),
+            stack.layers()[local.len()..].iter().map(Layer::outputs).collect(),
+        );
+        let kind = match local[..] {
+            [] if stack.is_auto => Kind::Auto,
+            [] => Kind::Dense,
+            _ => Kind::Images(stack.layers()[0].input_shape(), Some(local)),
+        };
+        Self { inputs, widths, kind, start: Some(stack.clone()), ..Self::new(&[]) }
+    }
+
+    /// The activation of every layer. The default is tanh; ReLU for [`auto`](Self::auto) and
+    /// [`images`](Self::images); or what suits a layer's [`sparsity`](Self::sparsity).
     pub fn activation(self, activation: Activation) -> Self {
         Self { activation: Some(activation), ..self }
     }
 
     /// The noise that every layer's autoencoder learns to undo. The default is [`Noise::Swap`]: 0.5 in the
-    /// first layer and 0.2 in later ones, or 0.4 for [`auto`](Self::auto). `Noise::Gaussian(0.0)` gives plain
-    /// autoencoders.
+    /// first layer and 0.2 in later ones, or 0.4 for [`auto`](Self::auto). For [`images`](Self::images) it is
+    /// `Gaussian(0.5)`, on patches of unit variance. `Noise::Gaussian(0.0)` is none.
     pub fn noise(mut self, noise: Noise) -> Self {
         self.all_layers.noise = Some(noise);
         self
@@ -120,6 +173,31 @@ impl Pretrainer {
     /// Whether every layer's decoder is its encoder, transposed. The default is no.
     pub fn tied(mut self, tied: bool) -> Self {
         self.all_layers.tied = Some(tied);
+        self
+    }
+
+    /// What makes every layer's code sparse in pre-training. The default is nothing, and for
+    /// [`images`](Self::images) `Lifetime(16)`. Only `TopK` stays in the stack, and only in dense layers.
+    pub fn sparsity(mut self, sparsity: Sparsity) -> Self {
+        self.all_layers.sparsity = Some(sparsity);
+        self
+    }
+
+    /// Every layer's [contractive penalty](crate::Autoencoder::contractive). The default is 0.
+    pub fn contractive(mut self, lambda: f64) -> Self {
+        self.all_layers.contraction = Some(lambda);
+        self
+    }
+
+    /// The sparsity of one layer, counted from 1.
+    pub fn layer_sparsity(mut self, layer: usize, sparsity: Sparsity) -> Self {
+        self.by_layer.entry(layer).or_default().sparsity = Some(sparsity);
+        self
+    }
+
+    /// The contractive penalty of one layer, counted from 1.
+    pub fn layer_contractive(mut self, layer: usize, lambda: f64) -> Self {
+        self.by_layer.entry(layer).or_default().contraction = Some(lambda);
         self
     }
 
@@ -144,10 +222,10 @@ impl Pretrainer {
     setup_options!(and missing cells);
     validation_option!();
 
-    /// Pre-trains on the rows of `x`, which has the first width's number of columns.
+    /// Pre-trains on the rows of `x`, which has the first width's number of columns, or an image's cells.
     ///
     /// # Errors
-    /// If an option, a width or a cell is invalid, `x` has the wrong shape, or training diverges.
+    /// If an option, a width or a cell is invalid, a local layer does not fit, `x` has the wrong shape, or training diverges.
     pub fn fit<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Stack> {
         self.train(Rows::Table(Table::of(x)), &Training::new())
     }
@@ -167,87 +245,5 @@ impl Pretrainer {
     /// As for `fit`.
     pub fn untrained<T: Float>(&self, x: &ArrayRef2<T>) -> Result<Stack> {
         self.train(Rows::Table(Table::of(x)), &Training::new().epochs(0))
-    }
-
-    fn train(&self, mut rows: Rows<'_>, overrides: &Training) -> Result<Stack> {
-        let columns = match self.inputs {
-            None if self.is_auto => {
-                rows.columns().and_then(|columns| check_columns(columns).map(|()| columns))?
-            }
-            inputs => inputs.unwrap_or(0),
-        };
-        self.check(columns)?;
-        let earlier = self.start.as_ref().map(Stack::scaler);
-        self.setup.keep_scaling(earlier)?;
-        let mut data = self.setup.prepare(rows.reborrow(), columns, earlier)?;
-        if self.is_auto && earlier.is_none() {
-            data.scaler.enrich(&mut data.rows)?;
-        }
-        let configs = Vec::from_iter(
-            (1..=self.widths.len()).map(|layer| self.config(layer, &data, overrides)),
-        );
-        let Pretrained { encoders, history, .. } = if self.is_auto {
-            auto::pretrain(&mut data, &configs)?
-        } else {
-            pretrain(&mut data, &configs, None)?
-        };
-        Ok(Stack {
-            is_auto: self.is_auto,
-            ..Stack::new(Network::new(data.scaler, encoders, history))
-        })
-    }
-
-    fn check(&self, columns: usize) -> Result<()> {
-        check_size(&Vec::from_iter(
-            self.inputs.or(self.is_auto.then_some(columns)).into_iter().chain(self.widths.clone()),
-        ))?;
-        if self.start.is_some() && self.activation.is_some() {
-            return Err(Error::Conflict("a resumed stack keeps its activations"));
-        }
-        for (&layer, options) in self.by_layer.iter().chain([(&1, &self.all_layers)]) {
-            let exists = (1..=self.widths.len()).contains(&layer);
-            check_option(exists, "the layer", layer as f64, "from 1 to the number of layers")?;
-            if self.is_auto && options.tied == Some(true) {
-                return Err(Error::Conflict(
-                    "the layers of `auto` rebuild the row, so they cannot be tied",
-                ));
-            }
-            options.noise.map_or(Ok(()), Noise::check)?;
-            self.setup.check(&options.training)?;
-        }
-        Ok(())
-    }
-
-    fn config(&self, layer: usize, data: &Dataset<'_>, overrides: &Training) -> LayerConfig {
-        let (own, rows) = (self.by_layer.get(&layer).unwrap_or(&self.all_layers), data.survey.rows);
-        let (activation, noise) = match (self.is_auto, layer) {
-            (true, _) => (Activation::Relu, auto::NOISE),
-            (false, 1) => (Activation::Tanh, FIRST_NOISE),
-            (false, _) => (Activation::Tanh, LATER_NOISE),
-        };
-        let noise = own.noise.or(self.all_layers.noise).unwrap_or(noise);
-        let defaults = match noise {
-            _ if self.is_auto => auto::defaults(rows),
-            // Undoing swaps is harder than copying, and takes larger weights. A few rows would
-            // only be memorised in the extra steps.
-            Noise::Swap(_) => {
-                let steps = steps_for(rows.saturating_mul(6).clamp(1800, 3600), rows);
-                Defaults { rate: 0.015, steps, ..defaults(rows) }
-            }
-            _ => defaults(rows),
-        };
-        let start = self.start.as_ref().map(|stack| match layer {
-            1 => stack.layers()[0].carried_over(stack.scaler(), &data.scaler),
-            _ => stack.layers()[layer - 1].clone(),
-        });
-        LayerConfig {
-            width: self.widths[layer - 1],
-            activation: self.activation.unwrap_or(activation),
-            tied: own.tied.or(self.all_layers.tied).unwrap_or(false),
-            noise,
-            training: overrides.or(&own.training).or(&self.setup.training),
-            defaults: if start.is_some() { defaults.gentler() } else { defaults },
-            start,
-        }
     }
 }

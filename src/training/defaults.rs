@@ -78,10 +78,10 @@ impl Defaults {
                 schedule: given.schedule.unwrap_or(Schedule::Linear),
                 layer_rates: layers
                     .iter()
-                    .map(|layer| (256.0 / layer.inputs().max(4) as f64).sqrt())
+                    .map(|layer| (256.0 / layer.fan_in().max(4) as f64).sqrt())
                     .collect(),
                 decoupled_decay: self.decoupled_decay,
-                gating: self.gating,
+                gating: self.gating.filter(|_| layers.iter().all(Layer::is_plain)),
             },
         };
         (given.epochs.unwrap_or(budget), descent)

@@ -16,6 +16,8 @@ pub(crate) struct Setup {
     pub scaling: Option<Scaling>,
     pub allow_missing: Option<bool>,
     pub validation: Option<OwnedTable>,
+    /// The channels of each pixel, if the rows are images.
+    pub channels: Option<usize>,
 }
 
 /// Writes the setters of a trainer's `setup` field.
@@ -157,7 +159,8 @@ impl Setup {
         if !allow_missing && described.iter().any(|column| !column.missing_codes().is_empty()) {
             return Err(Error::Conflict("a missing code marks a gap, but gaps are not allowed"));
         }
-        let check = Check { columns: &described, allow_missing, what: WHAT, threads };
+        let channels = earlier.map_or(self.channels, |scaler| scaler.channels);
+        let check = Check { columns: &described, allow_missing, what: WHAT, threads, channels };
         let (scaler, survey) = match (earlier, self.scaling) {
             (None, rule) => rule.unwrap_or_default().fit(&mut rows, check)?,
             (Some(earlier), Some(rule)) if rule != earlier.rule => {

@@ -8,11 +8,14 @@ const PARTS: &str = "io selection outliers imputer masked deep denoising finetun
                      training backend objective model data kernels random error stage";
 
 fn code(path: &Path) -> String {
-    if path.is_dir() {
+    if path.is_dir() && !path.ends_with("tests") {
         return fs::read_dir(path).unwrap().map(|entry| code(&entry.unwrap().path())).collect();
     }
-    let text =
-        if path.ends_with("tests.rs") { String::new() } else { fs::read_to_string(path).unwrap() };
+    let text = if path.file_stem().unwrap() == "tests" {
+        String::new()
+    } else {
+        fs::read_to_string(path).unwrap()
+    };
     text.lines().filter(|line| !line.trim().starts_with("//")).collect()
 }
 

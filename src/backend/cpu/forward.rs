@@ -1,9 +1,10 @@
 //! Taking a block of scaled rows through finished layers.
 
+use super::local::Windows;
 use super::plan::suits_bf16;
 use super::weights::{Request, Scratch, Shape, Weights, panels};
 use crate::kernels::{
-    Buffer, LINE, Left, Merge, Right, View, ViewMut, multiply, padded, transpose,
+    Buffer, LINE, Left, Merge, Right, View, ViewMut, multiply, padded, transpose, winners,
 };
 use crate::{Activation, Layer};
 
@@ -45,9 +46,22 @@ impl Block {
         let (plain, turned) = layers.split_at(turn.min(layers.len()));
         for layer in plain {
             let inputs = self.current.dense(rows, layer.inputs()).into_view();
-            let mixed = mixed && suits_bf16(layer.inputs(), layer.outputs());
-            let inputs = Left::prepare(inputs, mixed, &mut self.paired);
-            layer.forward(self.next.dense(rows, layer.outputs()), inputs, &mut self.scratch);
+            let (mut outputs, scratch) =
+                (self.next.dense(rows, layer.outputs()), &mut self.scratch);
+            let mixed = mixed && layer.suits_bf16();
+            if let Some(windows) = &layer.windows {
+                (0..rows).for_each(|row| {
+                    windows.forward(
+                        layer,
+                        [outputs.row_mut(row), &mut []],
+                        inputs.row(row),
+                        mixed,
+                        scratch,
+                    )
+                });
+            } else {
+                layer.forward(outputs, Left::prepare(inputs, mixed, &mut self.paired), scratch);
+            }
             std::mem::swap(&mut self.current, &mut self.next);
         }
         let (Some(first), Some(last)) = (turned.first(), turned.last()) else { return };
@@ -86,16 +100,24 @@ pub(super) fn best_turn(layers: &[Packed]) -> usize {
             + turns.unwrap_or(0)
     };
     // A transposed block of a wider level would not stay in the cache.
-    let is_narrow = |layer: &&Packed| layer.inputs().max(layer.outputs()) <= 8 * LINE;
+    let is_narrow = |layer: &&Packed| {
+        layer.inputs().max(layer.outputs()) <= 8 * LINE
+            && layer.windows.is_none()
+            && layer.winners.is_none()
+    };
     let earliest = layers.len() - layers.iter().rev().take_while(is_narrow).count();
     (earliest..=layers.len()).rev().min_by_key(cost_of_turn).unwrap_or(layers.len())
 }
 
 /// A layer in the layout that products read.
 pub(super) struct Packed {
-    weights: Weights,
-    bias: Buffer,
-    activation: Activation,
+    pub weights: Weights,
+    pub bias: Buffer,
+    pub activation: Activation,
+    pub windows: Option<Windows>,
+    pub winners: Option<usize>,
+    inputs: usize,
+    outputs: usize,
 }
 
 impl Packed {
@@ -107,22 +129,42 @@ impl Packed {
             weights,
             bias: Buffer::copied(layer.bias().iter().copied()),
             activation: layer.activation,
+            windows: layer.geometry.map(Windows::new),
+            winners: layer.winners,
+            inputs: layer.inputs(),
+            outputs: layer.outputs(),
         }
     }
 
     pub fn inputs(&self) -> usize {
-        self.weights.shape.rows
+        self.inputs
     }
 
     pub fn outputs(&self) -> usize {
-        self.weights.shape.columns
+        self.outputs
+    }
+
+    /// The multiply-adds for one row.
+    pub fn work(&self) -> usize {
+        let Shape { rows, columns, .. } = self.weights.shape;
+        (rows + 1) * columns * self.windows.as_ref().map_or(1, Windows::places)
+    }
+
+    pub fn suits_bf16(&self) -> bool {
+        suits_bf16(self.weights.shape.rows, self.weights.shape.columns)
+    }
+
+    pub fn keep_winners(&self, outputs: ViewMut<'_>, scratch: &mut Scratch) {
+        if let Some(k) = self.winners {
+            winners::keep_in_rows(outputs, k, &mut scratch.right);
+        }
     }
 
     pub fn forward(&self, mut outputs: ViewMut<'_>, left: Left<'_>, scratch: &mut Scratch) {
-        let bias = Some(&self.bias[..]);
-        let request = Request { left, transposed: false, first: 0, cuts: &[], bias };
+        let request = Request { bias: Some(&self.bias), ..Request::plain(left) };
         self.weights.multiply(outputs.view_mut(), request, scratch);
-        self.activation.apply(outputs);
+        self.activation.apply(outputs.view_mut());
+        self.keep_winners(outputs, scratch);
     }
 
     /// Like `forward`, with a row for each unit.

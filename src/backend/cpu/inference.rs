@@ -107,6 +107,10 @@ impl<'a> Pipeline<'a> {
         Self { scaler, layers: &self.layers[depth..], ..self }
     }
 
+    pub fn scaler(self) -> &'a Scaler {
+        self.scaler
+    }
+
     pub fn threads(self, threads: usize) -> Self {
         Self { threads, ..self }
     }
@@ -196,11 +200,15 @@ impl<'a> Pipeline<'a> {
     fn for_blocks_of(self, x: Table<'_>) -> Result<(Self, usize, usize)> {
         check_shape("columns", self.scaler.len(), x.columns())?;
         // A block should be small enough for the cache, but pay for its calls and for loading weights.
-        let weights = self.layers.iter().map(|layer| (layer.inputs() + 1) * layer.outputs());
+        let weights = self.layers.iter().map(Packed::work);
+        let images = self.layers.iter().filter(|layer| layer.windows.is_some());
+        let largest_image =
+            images.map(|layer| layer.inputs().max(layer.outputs())).max().unwrap_or(0);
         let work =
             weights.sum::<usize>() + 16 * x.columns() + self.formula.map_or(0, Formula::work);
         let rows = match work {
             _ if self.formula.is_some() => 48,
+            _ if largest_image > 0 => ((1 << 16) / largest_image).clamp(1, 48),
             ..0x1000 => 320,
             0x1000..0x2_0000 => 96,
             _ if self.mixed => 384,
@@ -254,7 +262,10 @@ impl<'a> Pipeline<'a> {
             let mut cells = block.next.dense(x.rows(), x.columns());
             self.scaler.scale(cells.view_mut(), x, WHAT)?;
             encoding.encode(inputs.view_mut(), cells.view(), 0.0);
-        } else if self.scaler.allow_missing {
+        } else if self.scaler.allow_missing
+            || self.layers.iter().any(|layer| layer.windows.is_some())
+        {
+            // Pooling could lose a bad cell's NaN.
             self.scaler.scale(inputs.view_mut(), x, WHAT)?;
             sums::zero_missing(inputs);
         } else {

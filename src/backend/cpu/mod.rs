@@ -1,7 +1,8 @@
 //! The engine for processors.
 //!
 //! `engine` divides training by a `plan`. Each thread is a `worker` that takes its `shard` of the
-//! network through the same `program`. `inference` applies finished networks.
+//! network through the same `program`. `leaves` is a second engine, for local layers and sparse codes.
+//! `inference` applies finished networks.
 
 mod adversarial;
 mod batch;
@@ -10,7 +11,9 @@ mod engine;
 mod formula;
 mod forward;
 mod inference;
+pub(super) mod leaves;
 mod level;
+mod local;
 mod parameters;
 mod plan;
 mod planner;

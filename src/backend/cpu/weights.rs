@@ -56,6 +56,13 @@ pub(super) struct Request<'a> {
     pub bias: Option<&'a [f32]>,
 }
 
+impl<'a> Request<'a> {
+    /// All of `left · weights`, in one leaf.
+    pub fn plain(left: Left<'a>) -> Self {
+        Self { left, transposed: false, first: 0, cuts: &[], bias: None }
+    }
+}
+
 /// `columns`, cut where panels meet.
 #[inline]
 pub(super) fn panels(columns: Range<usize>) -> impl Iterator<Item = Range<usize>> {

@@ -34,18 +34,27 @@ impl Job<'_> {
         })
     }
 
-    /// What a `step` does to a layer.
+    /// Counts a step in `Σ βⁱ` of each of Adam's moments, and returns what makes up for those `totals`.
     #[inline]
-    fn update(&self, layer: usize, step: &Step) -> Update {
+    pub fn bias_correction(&self, totals: &mut [f64; 2]) -> f64 {
+        let optimizer = self.descent.optimizer;
+        let Some(beta2) = optimizer.beta2 else { return 1.0 };
+        *totals = [totals[0] * optimizer.momentum + 1.0, totals[1] * beta2 + 1.0];
+        totals[1].sqrt() / totals[0]
+    }
+
+    /// What a step does to a layer.
+    #[inline]
+    pub fn update(&self, layer: usize, progress: f64, bias_correction: f64) -> Update {
         let (rate, Regularisers { decay, elimination, .. }) =
-            (self.descent.rate(layer, step.progress), self.loader.objective.regularisers);
+            (self.descent.rate(layer, progress), self.loader.objective.regularisers);
         let penalties = Penalties {
             decay,
             elimination,
             shrinkage: (rate * self.descent.decoupled_decay) as f32,
         };
         let penalties = (penalties != Penalties::default()).then_some(penalties);
-        Update { rule: self.rule(), rate: (rate * step.bias_correction) as f32, penalties }
+        Update { rule: self.rule(), rate: (rate * bias_correction) as f32, penalties }
     }
 }
 
@@ -135,21 +144,18 @@ impl<'a> Worker<'a> {
     }
 
     pub fn begin(&mut self, task: &Task<'_>, number: usize) {
-        let Descent { batch_size: size, optimizer, .. } = self.job.descent;
+        let size = self.job.descent.batch_size;
         let batch = number * size..task.run.rows.len().min((number + 1) * size);
         let key = task.run.key.child((task.first / size + number) as u64);
         self.step = Step { key, batch: batch.clone(), bias_correction: 1.0, ..Step::default() };
         let Some(progress) = task.progress else { return };
         self.step.progress = progress.at(task.first + batch.start..task.first + batch.end);
-        if let Some(beta2) = optimizer.beta2 {
-            self.totals = [self.totals[0] * optimizer.momentum + 1.0, self.totals[1] * beta2 + 1.0];
-            self.step.bias_correction = self.totals[1].sqrt() / self.totals[0];
-        }
+        self.step.bias_correction = self.job.bias_correction(&mut self.totals);
     }
 
     pub fn perform(&mut self, op: Op, task: &Task<'_>, messages: &mut Messages<'_>) {
         let Step { key, progress, rows, leaf, skips, dropout, .. } = self.step;
-        let update_of = |layer: usize| self.job.update(layer, &self.step);
+        let update_of = |layer: usize| self.job.update(layer, progress, self.step.bias_correction);
         match op {
             Op::Load(number) => self.load(task, number),
             Op::Adversarial(op) => {

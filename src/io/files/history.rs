@@ -16,12 +16,15 @@ pub(super) struct HistorySettings {
     held_out_rows: Option<usize>,
     used_pool: Option<bool>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    dead_units: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     adapter: Option<String>,
 }
 
 impl HistorySettings {
     pub fn write(file: &mut Writer, index: usize, history: &History) -> Self {
-        let &History { stage, baseline, kept_epoch, stop, held_out, used_pool, .. } = history;
+        let &History { stage, baseline, kept_epoch, stop, held_out, used_pool, dead_units, .. } =
+            history;
         file.list(&format!("history.{index}.errors"), &history.errors);
         file.list(&format!("history.{index}.validation_errors"), &history.validation_errors);
         file.list(&format!("history.{index}.baseline"), &[baseline]);
@@ -34,11 +37,19 @@ impl HistorySettings {
             // Only callbacks see trials.
             Stage::Whole | Stage::Trial(_) => StageName::Whole,
         };
-        Self { stage, kept_epoch, stop, held_out_rows, used_pool, adapter: history.adapter.clone() }
+        Self {
+            stage,
+            kept_epoch,
+            stop,
+            held_out_rows,
+            used_pool,
+            dead_units,
+            adapter: history.adapter.clone(),
+        }
     }
 
     pub fn read(self, file: &mut Reader<'_>, index: usize) -> Result<History, FileFault> {
-        let Self { stage, kept_epoch, stop, held_out_rows, used_pool, adapter } = self;
+        let Self { stage, kept_epoch, stop, held_out_rows, used_pool, dead_units, adapter } = self;
         let errors = file.list(&format!("history.{index}.errors"))?;
         let validation_errors = file.list(&format!("history.{index}.validation_errors"))?;
         let baseline = file.list_of(1, &format!("history.{index}.baseline"))?[0];
@@ -64,6 +75,7 @@ impl HistorySettings {
             stop,
             held_out,
             used_pool,
+            dead_units,
             adapter,
         })
     }

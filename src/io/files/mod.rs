@@ -9,6 +9,7 @@ mod container;
 mod encoding;
 mod history;
 mod imputer;
+mod layers;
 mod masked;
 mod networks;
 mod outliers;

@@ -1,10 +1,11 @@
-//! How networks and their layers are stored, and the checks that several models share.
+//! How networks are stored, and the checks that several models share.
 
-use ndarray::{Array1, Array2, aview1};
+use ndarray::{Array1, aview1};
 use serde::{Deserialize, Serialize};
 
 use super::container::{Reader, Writer};
 use super::history::HistorySettings;
+use super::layers::{self, ActivationSettings, Structure};
 use super::scaler::ScalerSettings;
 use crate::data::Scaler;
 use crate::error::file_fault::{FileFault, require};
@@ -15,7 +16,10 @@ use crate::{Activation, Layer};
 #[serde(deny_unknown_fields)]
 pub(super) struct NetworkSettings {
     input: ScalerSettings,
-    activations: Vec<LayerSettings>,
+    activations: Vec<ActivationSettings>,
+    /// One for each layer, or none if all are dense.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    structures: Vec<Structure>,
     /// The depth of each member of an ensemble.
     #[serde(default)]
     members: Vec<usize>,
@@ -31,9 +35,15 @@ impl NetworkSettings {
         if !members.is_empty() {
             file.array("member_weights", &aview1(&weights));
         }
+        let (activations, mut structures): (_, Vec<_>) =
+            layers.map(|(i, layer)| layers::write(file, i, layer)).unzip();
+        if network.layers.iter().all(Layer::is_plain) {
+            structures.clear();
+        }
         Self {
             input: ScalerSettings::write(file, "input", &network.scaler),
-            activations: layers.map(|(i, layer)| LayerSettings::write(file, i, layer)).collect(),
+            activations,
+            structures,
             members,
             history: history.map(|(i, stage)| HistorySettings::write(file, i, stage)).collect(),
         }
@@ -49,20 +59,36 @@ impl NetworkSettings {
     pub fn read_predictor(self, file: &mut Reader<'_>) -> Result<Network, FileFault> {
         let network = self.read_chains(file)?;
         let mut last_layers = network.chains().into_iter().filter_map(|(chain, _)| chain.last());
-        let is_linear = last_layers.all(|layer| layer.activation == Activation::Linear);
+        let is_linear =
+            last_layers.all(|layer| layer.activation == Activation::Linear && layer.is_plain());
         require(is_linear, "the last layer is not linear").map(|()| network)
     }
 
     fn read_chains(self, file: &mut Reader<'_>) -> Result<Network, FileFault> {
-        let layers = self.activations.into_iter().enumerate().map(|(i, layer)| layer.read(file, i));
+        require(
+            [0, self.activations.len()].contains(&self.structures.len()),
+            "the structures are not one for each layer",
+        )?;
+        let structures =
+            self.structures.into_iter().chain(std::iter::repeat_with(|| Structure::Dense));
+        let layers = self
+            .activations
+            .into_iter()
+            .zip(structures)
+            .enumerate()
+            .map(|(i, layer)| layers::read(file, i, layer));
         let layers: Vec<Layer> = layers.collect::<Result<_, _>>()?;
         let members = read_members(file, &self.members, layers.len())?;
         let scaler = self.input.read(file, "input")?;
         let history = self.history.into_iter().enumerate().map(|(i, stage)| stage.read(file, i));
         let network =
-            Network { scaler, layers, members, history: history.collect::<Result<_, _>>()? };
+            Network { members, ..Network::new(scaler, layers, history.collect::<Result<_, _>>()?) };
         for (chain, _) in network.chains() {
             check_chain(chain).map_err(FileFault::invalid)?;
+            require(
+                chain[0].local().is_none() || network.scaler.encoding.is_none(),
+                "an image cannot have categories",
+            )?;
             let (inputs, width) = (chain[0].inputs(), network.scaler.width());
             require(
                 inputs == width,
@@ -98,28 +124,13 @@ fn read_members(
 pub(super) fn require_reconstruction(network: &Network, scaler: &Scaler) -> Result<(), FileFault> {
     let (columns, outputs) = (network.scaler.len(), network.outputs());
     require(
+        network.layers[0].local().is_none(),
+        "a network that rebuilds its rows has no local layers",
+    )?;
+    require(
         scaler.len() == columns && scaler.rebuilt() == outputs,
         format_args!("{outputs} outputs cannot rebuild {columns} columns"),
     )
-}
-
-#[derive(Serialize, Deserialize)]
-struct LayerSettings(#[serde(with = "ActivationName")] Activation);
-
-impl LayerSettings {
-    fn write(file: &mut Writer, index: usize, layer: &Layer) -> Self {
-        // PyTorch's weights are outputs × inputs.
-        file.array(&format!("layers.{index}.weight"), &layer.weights().t());
-        file.array(&format!("layers.{index}.bias"), &layer.bias());
-        Self(layer.activation)
-    }
-
-    fn read(self, file: &mut Reader<'_>, index: usize) -> Result<Layer, FileFault> {
-        let weights: Array2<f32> = file.array(&format!("layers.{index}.weight"))?;
-        let bias: Array1<f32> = file.array(&format!("layers.{index}.bias"))?;
-        Layer::new(&weights.t(), &bias, self.0)
-            .map_err(|error| FileFault::invalid(format_args!("layers.{index}: {error}")))
-    }
 }
 
 /// The tensors `name.low` and `name.high`.
@@ -138,13 +149,4 @@ pub(super) fn read_bounds(
 pub(super) fn require_columns(listed: &[usize], columns: usize) -> Result<(), FileFault> {
     let last = listed.iter().max().unwrap_or(&0);
     require(*last < columns, format_args!("column {last} is listed, but there are only {columns}"))
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Activation", rename_all = "snake_case")]
-enum ActivationName {
-    Tanh,
-    Linear,
-    Logistic,
-    Relu,
 }

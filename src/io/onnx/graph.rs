@@ -78,7 +78,7 @@ impl Graph {
     pub fn output_as(&mut self, cells: Type, name: &str, value: Value, width: Option<usize>) {
         self.proto.outputs.push(ValueInfo::rows(name, cells as i32, width));
         let value = self.cast(value, cells);
-        self.node(name.into(), "Identity", &[value], &[]);
+        self.node(name.into(), "Identity", &[value], Vec::new());
     }
 
     pub fn property(&mut self, key: &str, value: String) {
@@ -117,6 +117,16 @@ impl Graph {
         operator: &str,
         inputs: &[Value],
         attributes: &[(&str, i64)],
+    ) -> Value {
+        let attributes = attributes.iter().map(|&(name, i)| Attribute::integer(name, i));
+        self.apply_all(operator, inputs, attributes.collect())
+    }
+
+    pub fn apply_all(
+        &mut self,
+        operator: &str,
+        inputs: &[Value],
+        attributes: Vec<Attribute>,
     ) -> Value {
         self.node(format!("{operator}_{}", self.names.len()), operator, inputs, attributes)
     }
@@ -173,13 +183,14 @@ impl Graph {
         output: String,
         operator: &str,
         inputs: &[Value],
-        attributes: &[(&str, i64)],
+        attributes: Vec<Attribute>,
     ) -> Value {
+        let unused = (operator == "TopK").then(|| format!("{output}_indices"));
         self.proto.nodes.push(Node {
             inputs: inputs.iter().map(|input| self.names[input.number].clone()).collect(),
-            output: output.clone(),
+            outputs: [output.clone()].into_iter().chain(unused).collect(),
             op_type: operator.into(),
-            attributes: attributes.iter().map(|&(name, i)| Attribute::integer(name, i)).collect(),
+            attributes,
         });
         let cells = match operator {
             "Equal" | "Greater" | "Less" => Type::Bool,

@@ -7,6 +7,7 @@
 mod encoding;
 mod graph;
 mod imputer;
+mod layers;
 mod models;
 mod names;
 mod outliers;

@@ -50,8 +50,8 @@ pub(super) struct Graph {
 pub(super) struct Node {
     #[prost(string, repeated, tag = "1")]
     pub inputs: Vec<String>,
-    #[prost(string, tag = "2")]
-    pub output: String,
+    #[prost(string, repeated, tag = "2")]
+    pub outputs: Vec<String>,
     #[prost(string, tag = "4")]
     pub op_type: String,
     #[prost(message, repeated, tag = "5")]
@@ -62,8 +62,10 @@ pub(super) struct Node {
 pub(super) struct Attribute {
     #[prost(string, tag = "1")]
     pub name: String,
-    #[prost(int64, required, tag = "3")]
-    pub integer: i64,
+    #[prost(int64, optional, tag = "3")]
+    pub value: Option<i64>,
+    #[prost(int64, repeated, packed = "false", tag = "8")]
+    pub integers: Vec<i64>,
     #[prost(int32, tag = "20")]
     pub kind: i32,
 }
@@ -71,7 +73,13 @@ pub(super) struct Attribute {
 impl Attribute {
     pub fn integer(name: &str, integer: i64) -> Self {
         const INT: i32 = 2;
-        Self { name: name.into(), integer, kind: INT }
+        Self { name: name.into(), value: Some(integer), integers: Vec::new(), kind: INT }
+    }
+
+    pub fn list<const N: usize>(name: &str, integers: [usize; N]) -> Self {
+        const INTS: i32 = 7;
+        let integers = integers.map(|integer| integer as i64).to_vec();
+        Self { name: name.into(), value: None, integers, kind: INTS }
     }
 }
 

@@ -8,7 +8,7 @@ use crate::data::Scaler;
 use crate::kernels::Number;
 use crate::kernels::restore::Units;
 use crate::model::Network;
-use crate::{Activation, Column, ColumnKind, Columns, Layer};
+use crate::{Column, ColumnKind, Columns};
 
 /// Where the crate's own exponential stops growing.
 const LARGEST_EXPONENT: f32 = 40.0;
@@ -22,13 +22,6 @@ pub(super) struct Input {
     pub scaled: Value,
     /// Which cells are missing, if any may be.
     pub missing: Option<Value>,
-}
-
-/// A layer whose weights are in the graph, and can be applied any number of times.
-pub(super) struct Dense {
-    weights: Value,
-    bias: Value,
-    activation: Activation,
 }
 
 impl Graph {
@@ -102,33 +95,6 @@ impl Graph {
         let excess = curve(self, excess);
         let beyond = self.apply("Mul", &[side, excess]);
         self.apply("Add", &[within, beyond])
-    }
-
-    pub fn dense(&mut self, layers: &[Layer]) -> Vec<Dense> {
-        let dense = |layer: &Layer| Dense {
-            weights: self.array(&layer.weights()),
-            bias: self.array(&layer.bias()),
-            activation: layer.activation,
-        };
-        layers.iter().map(dense).collect()
-    }
-
-    pub fn forward(&mut self, layers: &[Dense], inputs: Value) -> Value {
-        layers.iter().fold(inputs, |inputs, layer| {
-            let sums = self.apply("Gemm", &[inputs, layer.weights, layer.bias]);
-            match layer.activation {
-                Activation::Tanh => self.apply("Tanh", &[sums]),
-                Activation::Logistic => self.apply("Sigmoid", &[sums]),
-                Activation::Relu => self.apply("Relu", &[sums]),
-                Activation::Linear => sums,
-            }
-        })
-    }
-
-    /// Adds layers that are applied only once.
-    pub fn layers(&mut self, layers: &[Layer], inputs: Value) -> Value {
-        let layers = self.dense(layers);
-        self.forward(&layers, inputs)
     }
 
     /// The outputs of one chain of layers, or the weighted sum of an ensemble's.

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use super::graph::{Graph, Type, Value};
-use super::steps::{Dense, Input};
+use super::layers::Placed;
+use super::steps::Input;
 use crate::Layer;
 use crate::model::{Node, Operation, Term};
 
@@ -11,7 +12,7 @@ impl Graph {
     /// The value of a `term` for these `rows`.
     pub fn term(&mut self, term: &Term, rows: Input) -> Value {
         // A layer's weights are stored once, however often it is applied.
-        let (mut values, mut layers) = (Vec::new(), Vec::<(Layer, Vec<Dense>)>::new());
+        let (mut values, mut layers) = (Vec::new(), Vec::<(Layer, Vec<Placed>)>::new());
         for Node { operation, operands, .. } in term.nodes() {
             let x = Vec::from_iter(operands.iter().map(|&operand| values[operand]));
             values.push(match operation {
@@ -29,7 +30,7 @@ impl Graph {
                 Operation::Layer(layer) => {
                     let place = layers.iter().position(|(earlier, _)| *earlier == layer);
                     let place = place.unwrap_or_else(|| {
-                        layers.push((layer.clone(), self.dense(&[layer])));
+                        layers.push((layer.clone(), self.place(&[layer])));
                         layers.len() - 1
                     });
                     self.forward(&layers[place].1, x[0])

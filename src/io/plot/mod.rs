@@ -22,7 +22,7 @@ use ndarray::ArrayRef2;
 pub use bars::column_bars;
 pub use charts::{learning_curves, scree};
 pub use scatter::{Colours, ToColours, scatter};
-pub use tiles::{reconstructions, weight_tiles};
+pub use tiles::{TileShape, reconstructions, weight_tiles};
 
 use crate::data::Table;
 use crate::error::{check_columns, check_rows};

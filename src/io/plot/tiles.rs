@@ -18,23 +18,45 @@ const PAIRS_ACROSS: usize = 12;
 /// The extra pixels between one line of pairs and the next.
 const PAIR_GAP: usize = 4;
 
+/// The shape of a tile: `(height, width)`, or `[height, width, channels]` as
+/// [`Layer::patch_shape`](crate::Layer::patch_shape) gives it.
+#[derive(Clone, Copy, Debug)]
+pub struct TileShape([usize; 3]);
+
+impl From<(usize, usize)> for TileShape {
+    fn from((height, width): (usize, usize)) -> Self {
+        Self([height, width, 1])
+    }
+}
+
+impl From<[usize; 3]> for TileShape {
+    fn from(shape: [usize; 3]) -> Self {
+        Self(shape)
+    }
+}
+
 /// A tile for each column of `weights`, `pixels × units`, as [`Layer::weights`](crate::Layer::weights)
-/// gives them. `shape` is an image's height and width. In each tile 0 is mid-grey, and the largest
-/// weight is black if positive or white if negative.
+/// gives them. `shape` is that of an image, or of a local layer's patch. In each tile 0 is mid-grey, and
+/// the largest weight is black if positive or white if negative. Channels lie one below another.
 ///
 /// # Errors
 /// If `weights` is empty, does not have a row for each pixel, or has a value that cannot be drawn.
 pub fn weight_tiles<T: Float>(
     weights: &ArrayRef2<T>,
-    shape: (usize, usize),
+    shape: impl Into<TileShape>,
     title: &str,
 ) -> Result<String> {
+    let TileShape([height, width, channels]) = shape.into();
+    let shape = (height.saturating_mul(channels), width);
     check_shape("rows of weights, one for each pixel", pixels(shape), weights.nrows())?;
     check_values("the weights", weights)?;
     let across = weights.ncols().min((2 * weights.ncols()).isqrt().next_multiple_of(4));
     let mut sheet = Sheet::new(shape);
     for (unit, weights) in weights.columns().into_iter().enumerate() {
-        let weights = weights.mapv(T::widen);
+        let plane = |channel: usize| {
+            weights.iter().skip(channel).step_by(channels).map(|weight| weight.widen())
+        };
+        let weights = Array1::from_iter((0..channels).flat_map(plane));
         let largest = extremes(weights.abs()).1;
         sheet.draw(sheet.corner(unit / across, unit % across), &weights, (-largest, largest));
     }
