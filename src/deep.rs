@@ -79,6 +79,7 @@ impl DeepAutoencoder {
 
     setup_options!(and missing cells);
     validation_option!();
+    crate::training::relay_method!(AutoencoderModel);
 
     /// Trains on the rows of `x`, which has the first width's number of columns.
     ///

@@ -54,6 +54,23 @@ impl Denoising {
         self.autoencoder.train(Rows::Table(Table::of(x)), Some(self.noise))
     }
 
+    /// Like [`Autoencoder::fit_leg`].
+    ///
+    /// # Errors
+    /// As for that.
+    pub fn fit_leg<T: Float>(
+        &self,
+        relay: &mut crate::Relay,
+        sample: &ArrayRef2<T>,
+        part: &ArrayRef2<T>,
+    ) -> Result<Option<AutoencoderModel>> {
+        relay.advance(&self.autoencoder.setup, [sample, part], |setup| {
+            let mut leg = self.clone();
+            leg.autoencoder.setup = setup;
+            leg.fit(sample)
+        })
+    }
+
     /// Like [`fit`](Self::fit), for more rows than memory holds.
     ///
     /// # Errors

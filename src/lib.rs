@@ -93,7 +93,7 @@ pub use pretrain::Pretrainer;
 pub use selection::{WidthChoice, WidthSearch};
 pub use stack::Stack;
 pub use stage::Stage;
-pub use training::Training;
+pub use training::{Relay, Training};
 #[cfg(feature = "arrow")]
 pub use {arrow_array, arrow_cast, arrow_schema};
 

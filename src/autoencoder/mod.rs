@@ -35,7 +35,7 @@ pub struct Autoencoder {
     code: Code,
     tied: bool,
     start: Option<AutoencoderModel>,
-    setup: Setup,
+    pub(crate) setup: Setup,
 }
 
 impl Autoencoder {
@@ -100,6 +100,7 @@ impl Autoencoder {
 
     setup_options!(and missing cells);
     validation_option!();
+    crate::training::relay_method!(AutoencoderModel);
 
     /// Trains on the rows of `x`, which is `n × inputs`.
     ///

@@ -221,6 +221,7 @@ impl Pretrainer {
 
     setup_options!(and missing cells);
     validation_option!();
+    crate::training::relay_method!(Stack);
 
     /// Pre-trains on the rows of `x`, which has the first width's number of columns, or an image's cells.
     ///

@@ -43,6 +43,9 @@ impl Problem<'_> {
             let history = History::new(self.stage, self.baseline);
             return Ok(Trained { layers: self.architecture.layers, history });
         }
+        if let Some(baton) = &training.baton {
+            return baton.solve(self, data, training);
+        }
         let mut fit = Fit::new(self, data.survey.rows, training)?;
         while !fit.is_finished() {
             fit.advance(data)?;
@@ -116,6 +119,18 @@ impl<'a> Fit<'a> {
         let mut fit = Self::new(problem, rows.len(), training)?;
         fit.feed.restrict(rows, total);
         Ok(fit)
+    }
+
+    /// Makes it one `leg` of a relay: some `epochs` on a table of `rows`, for a `span` of the schedule.
+    pub(super) fn narrow(
+        &mut self,
+        leg: usize,
+        (rows, epochs): (usize, usize),
+        span: std::ops::Range<f64>,
+    ) {
+        (self.rows, self.epochs, self.key) = (rows, epochs, self.key.child(leg as u64));
+        self.pace = Pace::new(epochs, false);
+        (self.pace.progress, self.pace.end) = (span.start, span.end);
     }
 
     /// Ends it once this share of the schedule is done, to the nearest epoch.

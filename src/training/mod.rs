@@ -6,6 +6,7 @@ mod fit;
 mod options;
 mod order;
 mod pace;
+mod relay;
 mod setup;
 
 pub(crate) use defaults::{Defaults, steps_for};
@@ -13,4 +14,8 @@ pub(crate) use feed::readings;
 pub(crate) use fit::{Fit, Problem, Trained};
 pub use options::Training;
 pub(crate) use order::Order;
+pub use relay::Relay;
+#[cfg(feature = "files")]
+pub(crate) use relay::RelayedStage;
+pub(crate) use relay::relay_method;
 pub(crate) use setup::{Dataset, Setup, setup_options, validation_option};

@@ -47,6 +47,8 @@ pub struct Training {
     threads: Option<usize>,
     pub(super) precision: Option<Precision>,
     callbacks: Vec<Callback>,
+    /// Set during a leg of a relay.
+    pub(super) baton: Option<super::relay::Baton>,
 }
 
 impl Training {
@@ -179,6 +181,7 @@ impl Training {
             threads: self.threads.or(other.threads),
             precision: self.precision.or(other.precision),
             callbacks: [&other.callbacks[..], &self.callbacks[..]].concat(),
+            baton: self.baton.clone().or(other.baton.clone()),
         }
     }
 

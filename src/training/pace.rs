@@ -11,6 +11,8 @@ pub(super) struct Pace {
     pub epoch: usize,
     pub last_epoch: usize,
     pub progress: f64,
+    /// The progress after the last epoch.
+    pub end: f64,
     pub best_epoch: usize,
     best_error: f64,
     /// The last notable improvement, while a plateau is being watched for.
@@ -24,6 +26,7 @@ impl Pace {
             epoch: 0,
             last_epoch: epochs,
             progress: 0.0,
+            end: 1.0,
             best_epoch: 0,
             best_error: f64::INFINITY,
             notable,
@@ -32,7 +35,7 @@ impl Pace {
 
     /// The share of the schedule that the next epoch covers.
     pub fn stride(&self) -> f64 {
-        (1.0 - self.progress) / (self.last_epoch - self.epoch) as f64
+        (self.end - self.progress) / (self.last_epoch - self.epoch) as f64
     }
 
     pub fn observe(&mut self, error: f64) {

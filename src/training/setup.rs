@@ -169,9 +169,13 @@ impl Setup {
             (Some(earlier), _) => earlier.continued(&mut rows, check)?,
         };
         let validation = self.validation.as_ref().map(OwnedTable::table);
+        let baton = self.training.baton.as_ref();
         if let Some(validation) = validation {
-            Survey::take(&mut Rows::Table(validation), &scaler, "the validation data", threads)?;
+            let what =
+                if baton.is_some() { "the rows drawn from a part" } else { "the validation data" };
+            Survey::take(&mut Rows::Table(validation), &scaler, what, threads)?;
         }
+        let survey = Survey { rows: baton.map_or(survey.rows, |baton| baton.rows()), ..survey };
         Ok(Dataset::new(rows, (scaler, survey), validation, threads))
     }
 }

@@ -26,6 +26,7 @@ mod pca;
 #[cfg(feature = "plot")]
 mod plot;
 mod refusals;
+mod relay;
 mod selection;
 mod support;
 mod threads;

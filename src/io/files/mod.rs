@@ -16,6 +16,7 @@ mod outliers;
 mod parts;
 #[cfg(feature = "pca")]
 mod pca;
+mod relay;
 mod scaler;
 
 use std::fs::File;
@@ -143,6 +144,6 @@ macro_rules! file_methods {
         }
     )*};
 }
-file_methods!(Stack, AutoencoderModel, Classifier, Regressor, OutlierModel, ImputerModel);
+file_methods!(Stack, AutoencoderModel, Classifier, Regressor, OutlierModel, ImputerModel, Relay);
 #[cfg(feature = "pca")]
 file_methods!(PcaModel);
