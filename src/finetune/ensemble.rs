@@ -10,8 +10,9 @@ use super::ridge::Ridge;
 use super::search;
 use super::settings::{Gap, Settings};
 use super::task::Task;
-use super::trial::Trials;
+use super::trial::{Trial, Trials};
 use crate::backend::Compiled;
+use crate::kernels::threads;
 use crate::model::{Network, Readout};
 use crate::random::Stream;
 use crate::{History, Layer, Result, Stage, Stop};
@@ -60,31 +61,30 @@ pub(super) fn train(task: &Task<'_>, stack: &[Layer]) -> Result<Network> {
     let noisy = Some(Settings::noisy(rows, gap).gentle(rows)).filter(|_| rows <= NOISY_ROWS);
     let pooled = task.options.pool.map(|pool| Settings::pooled(rows, pool.rows(), gap).halved());
 
-    let (mut histories, mut candidates) = (Vec::new(), Vec::new());
-    for (number, settings) in [Some(gated), noisy, pooled].into_iter().flatten().enumerate() {
-        let trial =
-            trials.run(settings, if number == 0 { Stage::Whole } else { Stage::Trial(number) })?;
-        histories.push(trial.history.clone());
-        if trial.was_stopped() {
-            histories[0].stop = Stop::Callback;
-        }
-        if !trial.is_misled {
-            candidates.push(Candidate {
-                settings: Some(settings),
-                ..Candidate::new(task, trial.members, &trial.scores, &trial.mix)
-            });
-        }
-        if histories[0].stop == Stop::Callback {
-            break;
-        }
+    let stages = (0..).map(|number| if number == 0 { Stage::Whole } else { Stage::Trial(number) });
+    let entries = Vec::from_iter([Some(gated), noisy, pooled].into_iter().flatten().zip(stages));
+    let trials = trials.run_each(&entries)?;
+    let mut history = trials[0].history.clone();
+    if trials.iter().any(Trial::was_stopped) {
+        history.stop = Stop::Callback;
     }
+    let candidate = |trial: Trial| Candidate {
+        settings: Some(trial.settings),
+        ..Candidate::new(task, trial.members, &trial.scores, &trial.mix)
+    };
+    let mut candidates =
+        Vec::from_iter(trials.into_iter().filter(|trial| !trial.is_misled).map(candidate));
     if rows <= RIDGE_ROWS && !task.is_validated() {
-        candidates.push(ridge(task, &folds, &[], task.scaler.rebuilt())?);
-        for depth in 0..=stack.len() {
-            candidates.push(ridge(task, &folds, &stack[..depth], usize::MAX)?);
+        // On the columns, on all inputs, and on each layer.
+        let features = |number: usize| match number.checked_sub(1) {
+            None => ridge(task, &folds, &[], task.scaler.rebuilt()),
+            Some(depth) => ridge(task, &folds, &stack[..depth], usize::MAX),
+        };
+        for candidate in threads::map_on(training.thread_limit(), stack.len() + 2, features) {
+            candidates.push(candidate?);
         }
     }
-    Ok(combine(task, &folds, candidates, histories.swap_remove(0)))
+    Ok(combine(task, &folds, candidates, history))
 }
 
 /// The network that mixes the `candidates`.

@@ -12,6 +12,7 @@ mod resume;
 mod ridge;
 mod search;
 mod settings;
+mod side_by_side;
 mod strata;
 mod stream;
 mod task;

@@ -149,15 +149,14 @@ impl Search<'_> {
 
     /// The best of the candidates that differ, and how many those were.
     fn best_candidate(&self, trials: &Trials<'_>) -> Result<(Trial, usize)> {
-        let mut tried = vec![self.task.allow(self.candidates[0])];
-        let mut best = trials.run(tried[0], Stage::Trial(1))?;
+        let mut entries: Vec<(Settings, Stage)> = Vec::new();
         for settings in self.candidates.map(|settings| self.task.allow(settings)) {
-            if !tried.contains(&settings) && !best.was_stopped() {
-                tried.push(settings);
-                best = better(best, trials.run(settings, Stage::Trial(tried.len()))?);
+            if entries.iter().all(|entry| entry.0 != settings) {
+                entries.push((settings, Stage::Trial(entries.len() + 1)));
             }
         }
-        Ok((best, tried.len()))
+        let best = trials.run_each(&entries)?.into_iter().reduce(better);
+        Ok((best.expect("there is a candidate"), entries.len()))
     }
 
     /// The model for a winning `trial`, unless its pool misleads it.

@@ -43,7 +43,7 @@ pub(super) struct Trials<'a> {
     pub folds: &'a Folds,
     pub training: Training,
     /// The initial layers of the fold with a number.
-    pub start: &'a dyn Fn(usize) -> Vec<Layer>,
+    pub start: &'a (dyn Fn(usize) -> Vec<Layer> + Sync),
 }
 
 struct Member<'a> {

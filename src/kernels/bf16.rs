@@ -9,7 +9,7 @@ use fearless_simd::{Avx512, f32x16, prelude::*};
 
 use super::product::{MultiplyAdd, Product};
 use super::simd::{level, load, splat, store};
-use super::{Buffer, LINE, Prefetcher, View};
+use super::{Buffer, LINE, Prefetcher, View, odd_lines};
 
 type Vector = f32x16<Avx512>;
 
@@ -124,11 +124,6 @@ impl Bf16 {
         );
         paired.into_view()
     }
-}
-
-/// A stride of an odd number of cache lines, which spreads a column over all of the cache's sets.
-fn odd_lines(columns: usize) -> usize {
-    (columns.div_ceil(LINE) | 1) * LINE
 }
 
 impl MultiplyAdd<Avx512> for Bf16 {

@@ -72,7 +72,7 @@ pub(crate) fn softmax(probabilities: ViewMut<'_>, scores: View<'_>, scratch: &mu
     transpose(probabilities, cells.view());
 }
 
-/// Writes `scale ×` the derivative of the cross-entropy, and returns its sum over the rows.
+/// Writes `scale ×` the derivative of the cross-entropy, and adds each row's to `sum`.
 ///
 /// A row of `targets` is a distribution over the classes, times the row's weight.
 pub(crate) fn cross_entropy(
@@ -81,9 +81,9 @@ pub(crate) fn cross_entropy(
     targets: View<'_>,
     scale: f32,
     [first, second]: &mut [Buffer; 2],
-) -> f64 {
+    sum: &mut f64,
+) {
     let (mut cells, targets) = (by_class(scores, first), by_class(targets, second).into_view());
-    let mut sum = 0.0;
     vectorized!(cells.stride(), simd => for at in (0..cells.columns()).step_by(lanes(simd)) {
         // The loss comes from the scores, since a probability may round to nothing.
         let (highest, zero) = (highest(simd, cells.view(), at), splat(simd, 0.0));
@@ -93,7 +93,7 @@ pub(crate) fn cross_entropy(
         }
         let total = exponentiate(simd, &mut cells, at, highest);
         let is_real = numbers(simd).simd_lt((cells.columns() - at) as u32);
-        sum += f64::from(is_real.select(weight.mul_add(math::ln(simd, total), loss), zero).reduce_sum());
+        *sum += f64::from(is_real.select(weight.mul_add(math::ln(simd, total), loss), zero).reduce_sum());
 
         let share = weight / total;
         for (cells, target) in cells.down_mut(simd, at).zip(targets.down(simd, at)) {
@@ -102,5 +102,4 @@ pub(crate) fn cross_entropy(
     });
     let classes = cells.rows() - deltas.columns()..cells.rows();
     transpose(deltas, cells.view().select_rows(classes));
-    sum
 }

@@ -18,6 +18,12 @@ pub(crate) fn padded(columns: usize) -> usize {
     if columns <= LINE / 2 { LINE / 2 } else { columns.next_multiple_of(LINE) }
 }
 
+/// A stride of an odd number of cache lines, which spreads a column over all of the cache's sets.
+#[inline]
+pub(crate) fn odd_lines(columns: usize) -> usize {
+    (columns.div_ceil(LINE) | 1) * LINE
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[repr(C, align(64))]
 struct Line([f32; LINE]);

@@ -7,18 +7,15 @@ use fearless_simd::prelude::*;
 
 use super::prefetch::fetch_now;
 use super::simd::{Vector, lanes, load, splat, vectorized};
-use super::sums::TREE_LEVELS;
+use super::tree::LEVELS;
 use super::update::Update;
-use super::{LINE, Left, Prefetcher, Right, ViewMut};
+use super::{LINE, Left, Prefetcher, Right, ViewMut, caches};
 
 /// Terms between two rounds of prefetching, with the widest vectors. Many requests to main memory
 /// at once hold up the product's own loads, but each round takes instructions.
 const STRETCH: usize = 32;
 /// The same, while only the output is being prefetched.
 const LONG_STRETCH: usize = 64;
-
-/// The floats in a typical first-level cache.
-const L1_CELLS: usize = 8 << 10;
 
 /// What becomes of a product's sums.
 pub(crate) enum Merge<'a> {
@@ -28,7 +25,7 @@ pub(crate) enum Merge<'a> {
     Biased(&'a [f32]),
     /// They replace it, with one of these values added to each of their rows.
     Raised(&'a [f32]),
-    /// They are added to it.
+    /// They carry on from it, so a sum that is cut into several products keeps its bits.
     Add,
     /// They are its gradient, and it moves against them. The optimiser's moments go with it.
     Descend(&'a Update, &'a mut [f32]),
@@ -50,7 +47,7 @@ pub(crate) fn multiply(
 ) {
     assert!(out.rows() == left.rows && left.depth == right.rows() && left.depth > 0);
     assert!(out.columns() == right.columns() && out.padded_width() <= right.padded_width());
-    assert!((cuts.len() + 1).is_power_of_two() && cuts.len() < 1 << TREE_LEVELS);
+    assert!((cuts.len() + 1).is_power_of_two() && cuts.len() < 1 << LEVELS);
     if out.rows() == 0 {
         return;
     }
@@ -60,16 +57,16 @@ pub(crate) fn multiply(
     let (out_stride, padded, columns) = (out.stride(), out.padded_width(), out.columns());
     let (cells, out) = (out.flat().len(), out.flat_mut().as_mut_ptr());
     let raise = if let Merge::Raised(values) = merge { &values[..left.rows] } else { &[] };
-    let (addend, descent) = match merge {
-        Merge::Replace | Merge::Raised(_) => (None, None),
-        Merge::Biased(row) => (Some((row[..padded].as_ptr(), 0)), None),
-        Merge::Add => (Some((out.cast_const(), out_stride)), None),
+    let is_continued = matches!(merge, Merge::Add);
+    let (bias, descent) = match merge {
+        Merge::Replace | Merge::Raised(_) | Merge::Add => (None, None),
+        Merge::Biased(row) => (Some(row[..padded].as_ptr()), None),
         Merge::Descend(update, moments) => {
             (None, Some((update, moments[..update.rule.moments() * cells].as_mut_ptr())))
         }
     };
     // A shallow product would ask in bursts, which is slower than leaving it to the processor.
-    let is_cold = cells > L1_CELLS && left.depth >= LONG_STRETCH;
+    let is_cold = left.depth >= LONG_STRETCH && cells > caches().l1 * 2 / 3;
     let product = Product {
         left,
         row_offsets: std::array::from_fn(|row| row * left.row_step),
@@ -79,7 +76,8 @@ pub(crate) fn multiply(
         out,
         out_stride,
         columns,
-        addend,
+        is_continued,
+        bias,
         raise,
         descent,
         is_cold,
@@ -91,7 +89,7 @@ pub(crate) fn multiply(
 #[inline(never)]
 fn dispatch(product: &Product<'_>, prefetcher: &mut Prefetcher) {
     #[cfg(target_arch = "x86_64")]
-    if let Some(bf16) = super::bf16::Bf16::when(product.left.paired) {
+    if let Some(bf16) = super::bf16::Bf16::when(product.left.is_paired()) {
         return bf16.run(product, prefetcher);
     }
     vectorized!(product.out_stride, simd => product.run(simd, Fused, prefetcher));
@@ -123,7 +121,8 @@ pub(super) struct Product<'a> {
     out: *mut f32,
     out_stride: usize,
     columns: usize,
-    addend: Option<(*const f32, usize)>,
+    is_continued: bool,
+    bias: Option<*const f32>,
     raise: &'a [f32],
     descent: Option<(&'a Update, *mut f32)>,
     /// Whether each tile prefetches the next one's place in the output.
@@ -205,8 +204,8 @@ impl Product<'_> {
             };
             let place = Place { row, column, sums, stride };
             // Two tiles of 4 keep more sums in flight than a tile of 6 and one of 2.
-            let rows = match self.left.rows - row {
-                8 if ROWS == 6 => self.tile::<S, 4, VECTORS>(simd, op, place, prefetcher),
+            let left = self.left.rows - row;
+            let rows = match if left == 8 && ROWS == 6 { 4 } else { left } {
                 left if left >= ROWS => self.tile::<S, ROWS, VECTORS>(simd, op, place, prefetcher),
                 4.. => self.tile::<S, 4, VECTORS>(simd, op, place, prefetcher),
                 2.. => self.tile::<S, 2, VECTORS>(simd, op, place, prefetcher),
@@ -229,17 +228,25 @@ impl Product<'_> {
         prefetcher: &mut Prefetcher,
     ) -> usize {
         let (Place { row, column, .. }, width, left) = (place, lanes(simd), &self.left);
-        let mut subtrees = [const { MaybeUninit::uninit() }; TREE_LEVELS];
-        let mut sums: Tile<S, ROWS, VECTORS>;
+        let mut subtrees = [const { MaybeUninit::uninit() }; LEVELS];
+        let mut sums = [[splat(simd, 0.0); VECTORS]; ROWS];
+        if self.is_continued {
+            for r in 0..ROWS {
+                for v in 0..VECTORS {
+                    let at = place.sums.wrapping_add(r * place.stride + v * width);
+                    // SAFETY: `cover` keeps the tile inside the output.
+                    sums[r][v] = unsafe { at.cast::<Vector<S>>().read_unaligned() };
+                }
+            }
+        }
         let (mut leaf, mut depth, mut fetched) = (0_usize, 0, 0);
         let mut next = [
             left.cells.as_ptr().wrapping_add(row * left.row_step),
             self.right.wrapping_add(column),
         ];
         loop {
-            let cut = self.cuts.get(leaf).map(|cut| cut >> usize::from(left.paired));
+            let cut = self.cuts.get(leaf).map(|cut| cut >> (left.terms_in_cell - 1));
             let end = cut.map_or(left.depth, |cut| cut.min(left.depth));
-            sums = [[splat(simd, 0.0); VECTORS]; ROWS];
             while depth < end {
                 let mut terms = end - depth;
                 if self.prefetches {
@@ -270,6 +277,7 @@ impl Product<'_> {
                 break;
             }
             subtrees[level].write(sums);
+            sums = [[splat(simd, 0.0); VECTORS]; ROWS];
             leaf += 1;
         }
         self.merge(simd, sums, place);
@@ -321,15 +329,12 @@ impl Product<'_> {
         place: Place,
     ) {
         let (Place { row, column, .. }, width) = (place, lanes(simd));
-        if let Some((addend, stride)) = self.addend {
+        if let Some(bias) = self.bias {
             add::<S, ROWS, VECTORS>(
                 &mut sums,
                 #[inline(always)]
-                |r, v| {
-                    let at = (row + r) * stride + column + v * width;
-                    // SAFETY: `multiply` checked that the addend covers the output's padded columns.
-                    load(simd, unsafe { from_raw_parts(addend.add(at), width) })
-                },
+                // SAFETY: `multiply` checked that the bias covers the output's padded columns.
+                |_, v| load(simd, unsafe { from_raw_parts(bias.add(column + v * width), width) }),
             );
         }
         if let Some(raise) = self.raise.get(row..row + ROWS) {

@@ -7,7 +7,7 @@ use ndarray::ArrayView2;
 use super::{LINE, Number};
 
 /// Rows that a kernel takes through one column of vectors after another.
-pub(super) const GROUP: usize = 32;
+pub(crate) const GROUP: usize = 32;
 
 /// The rows in a group if each has `width` cells and no padding. A cache line that two runs share
 /// must still be in L1 for the second.

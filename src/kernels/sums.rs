@@ -1,15 +1,10 @@
 //! Copies and sums of matrices.
 
-use std::ops::Deref;
-
 use fearless_simd::prelude::*;
 
 use super::Number;
-use super::simd::{Vector, lanes, load, map, map_with, numbers, splat, store, vectorized};
+use super::simd::{lanes, load, map, map_with, numbers, splat, store, vectorized};
 use super::{Buffer, View, ViewMut};
-
-/// Sums are added as balanced trees of up to this many levels.
-pub(crate) const TREE_LEVELS: usize = 4;
 
 /// `out = source`, padding included.
 pub(crate) fn copy(mut out: ViewMut<'_>, source: View<'_>) {
@@ -32,71 +27,6 @@ pub(crate) fn zero_missing(mut cells: ViewMut<'_>) {
 pub(crate) fn set_aside_missing(cells: ViewMut<'_>, holes: &mut Buffer) {
     copy(holes.shaped(cells.rows(), cells.columns(), cells.stride()), cells.view());
     zero_missing(cells);
-}
-
-/// The terms of a tree sum, listed without allocating.
-pub(crate) struct Parts<'a> {
-    parts: [&'a [f32]; 1 << TREE_LEVELS],
-    count: usize,
-}
-
-impl<'a> Parts<'a> {
-    #[inline(always)]
-    pub fn new(terms: impl ExactSizeIterator<Item = &'a [f32]>) -> Self {
-        let mut list = Self { parts: Default::default(), count: terms.len() };
-        list.parts.iter_mut().zip(terms).for_each(|(part, term)| *part = term);
-        list
-    }
-}
-
-impl<'a> Deref for Parts<'a> {
-    type Target = [&'a [f32]];
-
-    #[inline(always)]
-    fn deref(&self) -> &Self::Target {
-        &self.parts[..self.count]
-    }
-}
-
-/// `out` = the sum of `parts`, each as wide as `out`'s lanes, plus an optional padded `bias` row.
-/// The parts are added as the same balanced tree that a product adds its leaves in.
-pub(crate) fn tree_sum(mut out: ViewMut<'_>, parts: &[&[f32]], bias: Option<&[f32]>) {
-    let width = out.padded_width();
-    vectorized!(out.stride(), simd => for row in 0..out.rows() {
-        let (out, start) = (out.padded_row_mut(row), row * width);
-        let cells = out.chunks_exact_mut(lanes(simd));
-        if let [first, second] = parts {
-            let [first, second] = [first, second].map(|part| part[start..][..width].chunks_exact(lanes(simd)));
-            for (out, (first, second)) in cells.zip(first.zip(second)) {
-                store(simd, load(simd, first) + load(simd, second), out);
-            }
-        } else {
-            for (index, out) in cells.enumerate() {
-                store(simd, add_parts(simd, parts, start + index * lanes(simd)), out);
-            }
-        }
-        if let Some(bias) = bias {
-            map_with(simd, out, bias, #[inline(always)] |sum, bias| sum + bias);
-        }
-    });
-}
-
-#[inline(always)]
-pub(super) fn add_parts<S: Simd>(simd: S, parts: &[&[f32]], at: usize) -> Vector<S> {
-    match parts {
-        [only] => return load(simd, &only[at..]),
-        [first, second] => return load(simd, &first[at..]) + load(simd, &second[at..]),
-        _ => {}
-    }
-    let mut subtrees = [splat(simd, 0.0); TREE_LEVELS + 1];
-    for (index, part) in parts.iter().enumerate() {
-        let (mut sum, level) = (load(simd, &part[at..]), index.trailing_ones() as usize);
-        for subtree in &subtrees[..level] {
-            sum += *subtree;
-        }
-        subtrees[level] = sum;
-    }
-    subtrees[parts.len().ilog2() as usize]
 }
 
 /// Whether every cell of `cells` is finite.
@@ -188,5 +118,23 @@ pub(crate) fn column_products(sums: &mut [f32], a: View<'_>, b: View<'_>) {
             sum = a.mul_add(b, sum);
         }
         store(simd, sum, &mut sums[column..]);
+    });
+}
+
+/// Adds the products `a ⊙ b` to each row of `sums`, a vector at a time from the left, so that it
+/// makes no difference in how many pieces the columns come. [`lane_totals`] ends the sum.
+pub(crate) fn add_products(mut sums: ViewMut<'_>, a: View<'_>, b: View<'_>) {
+    vectorized!(a.stride(), simd => for column in (0..a.columns()).step_by(lanes(simd)) {
+        let is_real = numbers(simd).simd_lt((a.columns() - column) as u32);
+        for (sum, (a, b)) in sums.down_mut(simd, 0).zip(a.down(simd, column).zip(b.down(simd, column))) {
+            store(simd, load(simd, sum) + is_real.select(a * b, splat(simd, 0.0)), sum);
+        }
+    });
+}
+
+/// Writes the sum of each row of `LINE` cells into `totals`.
+pub(crate) fn lane_totals(totals: &mut [f32], sums: View<'_>) {
+    vectorized!(sums.stride(), simd => for (total, sum) in totals.iter_mut().zip(sums.down(simd, 0)) {
+        *total = sum.reduce_sum();
     });
 }

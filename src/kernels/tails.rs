@@ -3,7 +3,8 @@
 
 use fearless_simd::prelude::*;
 
-use super::simd::{Vector, lanes, load, store, vectorized};
+use super::runs::{GROUP, groups};
+use super::simd::{Vector, lanes, load, splat, store, vectorized};
 use super::{ViewMut, math};
 
 /// Compresses whole rows. `knees` is a padded row.
@@ -24,16 +25,26 @@ fn bend<S: Simd>(
     knees: &[f32],
     curve: impl Fn(Vector<S>) -> Vector<S>,
 ) {
-    for row in 0..cells.rows() {
-        for (cells, knees) in cells
-            .padded_row_mut(row)
-            .chunks_exact_mut(lanes(simd))
-            .zip(knees.chunks_exact(lanes(simd)))
-        {
-            let (z, knee) = (load(simd, cells), load(simd, knees));
-            let is_beyond = z.abs().simd_gt(knee);
-            if is_beyond.any_true() {
-                store(simd, is_beyond.select((knee + curve(z.abs() - knee)).copysign(z), z), cells);
+    for rows in groups(cells.rows(), GROUP / 2) {
+        let mut cells = cells.rows_mut(rows);
+        for column in (0..cells.padded_width()).step_by(lanes(simd)) {
+            let (knee, mut is_any) = (load(simd, &knees[column..]), splat(simd, 0.0).is_nan());
+            for z in cells.view().down(simd, column) {
+                is_any |= z.abs().simd_gt(knee);
+            }
+            if is_any.all_false() {
+                continue;
+            }
+            for cells in cells.down_mut(simd, column) {
+                let z = load(simd, cells);
+                let is_beyond = z.abs().simd_gt(knee);
+                if is_beyond.any_true() {
+                    store(
+                        simd,
+                        is_beyond.select((knee + curve(z.abs() - knee)).copysign(z), z),
+                        cells,
+                    );
+                }
             }
         }
     }

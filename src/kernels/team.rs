@@ -26,9 +26,8 @@ pub(crate) trait Routine<Member>: Sync {
     /// The part that the other members wait for.
     fn exchange(&self, phase: usize, member: &mut Member, messages: Messages<'_>);
 
-    /// The part that needs no messages, and so hides the time that they take. The next phase's
-    /// inboxes will be at the addresses in `coming`.
-    fn meanwhile(&self, phase: usize, member: &mut Member, coming: &[*const f32]);
+    /// The part that needs no messages, and so hides the time that they take.
+    fn meanwhile(&self, phase: usize, member: &mut Member);
 }
 
 /// Keeps a value off the cache lines of its neighbours.
@@ -64,7 +63,6 @@ impl<Member: Send> Team<Member> {
         let counters = || (0..size).map(|_| Apart::default()).collect();
         let shared = Shared {
             members: self.members.as_mut_ptr(),
-            addresses: self.boxes.each_ref().map(|all| all.iter().map(|b| b.as_ptr()).collect()),
             boxes: self.boxes.each_mut().map(|boxes| boxes.as_mut_ptr()),
             stages: counters(),
             sent: counters(),
@@ -80,7 +78,6 @@ impl<Member: Send> Team<Member> {
 struct Shared<'a, Member> {
     members: *mut Apart<Member>,
     boxes: [*mut Buffer; 2],
-    addresses: [Vec<*const f32>; 2],
     /// For each member, twice its finished tasks, plus 1 while a thread is on the next.
     stages: Vec<Apart<AtomicUsize>>,
     /// For each member, the exchanges that it has finished.
@@ -167,7 +164,7 @@ impl<Member> Shared<'_, Member> {
         };
         self.routine.exchange(phase, state, Messages { outbox, inboxes });
         self.sent[member].0.store(phase + 1, Release);
-        self.routine.meanwhile(phase, state, &self.addresses[phase % 2]);
+        self.routine.meanwhile(phase, state);
         stage.store(2 * phase + 2, Release);
         true
     }

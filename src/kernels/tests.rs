@@ -6,6 +6,7 @@ use ndarray::{Array1, Array2, Axis, s};
 use super::affine::{Affine, Pick};
 use super::noise::Draw;
 use super::simd::{FORCED, available, map, vectorized};
+use super::tree::Terms;
 use super::update::{Penalties, Rule, Update};
 use super::*;
 use crate::random::Key;
@@ -108,17 +109,41 @@ fn subtrees_of_a_product_add_up_to_its_bits() {
             multiply(out.view_mut(), left, right, &cuts, Merge::Replace, &mut Prefetcher::empty());
             out
         };
-        for size in [16, 32, 64] {
-            let parts: Vec<Matrix> =
-                (0..128).step_by(size).map(|first| product(first..first + size)).collect();
-            let mut sum = Matrix::zeros(7, 19, 32);
-            sums::tree_sum(
-                sum.view_mut(),
-                &parts.iter().map(Matrix::flat).collect::<Vec<_>>(),
-                None,
-            );
+        for each in 1..=8 {
+            let runs = (0..8).step_by(each).map(|first| first..(first + each).min(8));
+            let subtrees = Vec::from_iter(runs.flat_map(tree::subtrees));
+            let parts =
+                Vec::from_iter(subtrees.iter().map(|it| product(16 * it.start..16 * it.end)));
+            let (mut terms, mut sum) = (Terms::default(), Matrix::zeros(7, 19, 32));
+            subtrees
+                .into_iter()
+                .zip(&parts)
+                .for_each(|(leaves, part)| terms.push(leaves, part.flat()));
+            tree::sum(sum.view_mut(), &terms, None);
             assert_eq!(array(&sum), array(&product(0..128)));
         }
+    });
+}
+
+#[test]
+fn neither_packing_nor_cutting_a_running_sum_changes_a_bit() {
+    on_each_shape(|rows, columns| {
+        let [a, b] = [rows, columns + 16].map(|width| matrix(&random(50, width, 1).mapv(f64::sin)));
+        let product = |size: usize, is_packed: bool| {
+            let (mut out, [s1, s2]) =
+                (matrix(&Array2::zeros((rows, columns))), &mut <[Buffer; 2]>::default());
+            for terms in (0..50).step_by(size).map(|first| first..(first + size).min(50)) {
+                let left = Left::transposed(a.view().select_rows(terms.clone()));
+                let right = b.view().block(terms, 0..columns);
+                let (left, right) = match is_packed {
+                    true => (left.packed(s1), Right::packed(right, &left, s2)),
+                    false => (left, Right(right)),
+                };
+                multiply(out.view_mut(), left, right, &[], Merge::Add, &mut Prefetcher::empty());
+            }
+            array(&out)
+        };
+        assert_eq!(product(50, false), product(7, true));
     });
 }
 
@@ -152,6 +177,10 @@ fn copies_and_sums() {
         sums::step_rows(stepped.view_mut(), copy.view(), copy.view(), |_| 3.0);
         assert_eq!(array(&stepped), &x * 4.0);
         assert!(sums::all_finite(copy.view()));
+        let (mut lanes, mut squares) = (Matrix::zeros(rows, LINE, LINE), vec![0.0; rows]);
+        sums::add_products(lanes.view_mut(), matrix(&x).view(), copy.view());
+        sums::lane_totals(&mut squares, lanes.view());
+        assert_eq!(squares, x.pow2().sum_axis(Axis(1)).mapv(|sum| sum as f32).to_vec());
 
         x[[rows - 1, columns - 1]] = f64::NAN;
         let (mut holes, filled) =
@@ -256,8 +285,15 @@ fn losses_and_their_derivatives() {
         classes::softmax(found.view_mut(), matrix(&outputs).view(), &mut scratch[0]);
         assert_near(&array(&found), &expected, 2e-6);
         let (outputs, wanted) = (matrix(&outputs), matrix(&targets));
-        let total =
-            classes::cross_entropy(deltas.view_mut(), outputs.view(), wanted.view(), 2.0, scratch);
+        let mut total = 0.0;
+        classes::cross_entropy(
+            deltas.view_mut(),
+            outputs.view(),
+            wanted.view(),
+            2.0,
+            scratch,
+            &mut total,
+        );
         let mut best = vec![0; rows];
         classes::best(&mut best, outputs.view(), &mut scratch[0]);
         for (best, scores) in best.into_iter().zip(scores.rows()) {
@@ -283,7 +319,7 @@ fn updates_follow_their_rules_from_stored_gradients_and_inside_a_product() {
                 // Well away from 0, where the direction of Adam's step would hang on rounding.
                 let (a, b) = (random(w.nrows(), 3, step) + 2.0, random(3, columns, step) + 2.0);
                 let (gradient, half) = (a.dot(&b), matrix(&(a.dot(&b) / 2.0)));
-                update.apply(stored.flat_mut(), &mut moments[0], &[half.flat(), half.flat()]);
+                update.apply(stored.flat_mut(), &mut moments[0], &Terms::leaves([half.flat(); 2]));
                 let (a, b, merge) =
                     (matrix(&a), matrix(&b), Merge::Descend(&update, &mut moments[1]));
                 multiply(
@@ -338,7 +374,11 @@ fn blank_columns_never_become_subnormal() {
                 let (mut weights, mut moments) = (matrix(&random(1, 16, 1)), vec![1.0; 32]);
                 for _ in 0..20_000 {
                     let update = Update { rule, rate: 0.01, penalties };
-                    update.apply(weights.flat_mut(), &mut moments, &[&[0.0; 16]]);
+                    update.apply(
+                        weights.flat_mut(),
+                        &mut moments,
+                        &Terms::leaves([&[0.0; 16][..]]),
+                    );
                     assert!(!weights.flat().iter().chain(&moments).any(|x| x.is_subnormal()));
                 }
             }
@@ -414,6 +454,25 @@ fn rows_are_scaled_and_restored() {
     });
 }
 
+#[test]
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+fn the_caches_are_those_that_linux_lists() {
+    let listed = |index: usize| {
+        let size = std::fs::read_to_string(format!(
+            "/sys/devices/system/cpu/cpu0/cache/index{index}/size"
+        ));
+        size.ok()?.trim().strip_suffix('K')?.parse::<usize>().ok().map(|kilobytes| kilobytes * 256)
+    };
+    // The cores of a hybrid processor differ, and this thread may be on any.
+    match listed(0)
+        .zip(listed(2))
+        .filter(|_| !std::fs::exists("/sys/devices/cpu_atom").unwrap_or(true))
+    {
+        Some(sizes) => assert_eq!((caches().l1, caches().l2), sizes),
+        None => println!("skipped: Linux lists no one size for each cache"),
+    }
+}
+
 /// Members know their number and count their tasks. One of them fails in the given phase.
 struct Greeting(usize);
 
@@ -431,7 +490,7 @@ impl team::Routine<(f32, usize)> for Greeting {
         messages.outbox[..2].copy_from_slice(&[*index, phase as f32]);
     }
 
-    fn meanwhile(&self, _: usize, (_, tasks): &mut (f32, usize), _: &[*const f32]) {
+    fn meanwhile(&self, _: usize, (_, tasks): &mut (f32, usize)) {
         *tasks += 1;
     }
 }

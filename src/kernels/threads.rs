@@ -112,8 +112,19 @@ pub(crate) fn map<T: Send>(
     count: usize,
     work: impl Fn(usize) -> T + Sync,
 ) -> impl Iterator<Item = T> {
+    map_on(count, count, work)
+}
+
+/// Like [`map`], on up to `workers` threads.
+pub(crate) fn map_on<T: Send>(
+    workers: usize,
+    count: usize,
+    work: impl Fn(usize) -> T + Sync,
+) -> impl Iterator<Item = T> {
     let mut results: Vec<Option<T>> = (0..count).map(|_| None).collect();
-    for_each(count, results.iter_mut().enumerate(), |(index, result)| *result = Some(work(index)));
+    for_each(workers, results.iter_mut().enumerate(), |(index, result)| {
+        *result = Some(work(index))
+    });
     results.into_iter().flatten()
 }
 

@@ -3,7 +3,7 @@
 use fearless_simd::prelude::*;
 
 use super::simd::{Vector, lanes, load, splat, store, vectorized};
-use super::sums::add_parts;
+use super::tree::Terms;
 use super::{LINE, math};
 
 /// Adam's ε. It goes under the root, where it also keeps the second moment from being subnormal.
@@ -62,7 +62,7 @@ pub(crate) struct Update {
 
 impl Update {
     /// Moves `weights` against the tree sum of `gradients`, each of which is laid out like them.
-    pub fn apply(&self, weights: &mut [f32], moments: &mut [f32], gradients: &[&[f32]]) {
+    pub fn apply(&self, weights: &mut [f32], moments: &mut [f32], gradients: &Terms<'_>) {
         let (update, count) = (*self, self.rule.moments());
         let moments = &mut moments[..count * weights.len()];
         vectorized!(LINE, simd => {
@@ -71,12 +71,12 @@ impl Update {
             for at in (0..most).step_by(4 * width) {
                 let mut sums = [splat(simd, 0.0); 4];
                 for (v, sum) in sums.iter_mut().enumerate() {
-                    *sum = add_parts(simd, gradients, at + v * width);
+                    *sum = gradients.sum(simd, at + v * width);
                 }
                 update.step(simd, &mut weights[at..], &mut moments[count * at..], sums);
             }
             for at in (most..weights.len()).step_by(width) {
-                let sum = add_parts(simd, gradients, at);
+                let sum = gradients.sum(simd, at);
                 update.step(simd, &mut weights[at..], &mut moments[count * at..], [sum]);
             }
         });

@@ -262,6 +262,10 @@ impl Training {
         self.hold_out.map(|_| self.split(0..rows, rows, answers))
     }
 
+    pub(crate) fn has_callbacks(&self) -> bool {
+        !self.callbacks.is_empty()
+    }
+
     pub(crate) fn chooses_its_budget(&self) -> bool {
         self.epochs.is_none()
     }

@@ -15,7 +15,7 @@ fn pool(threads: usize) -> rayon::ThreadPool {
 #[track_caller]
 fn assert_same_at_any_thread_count<M: PartialEq + Send>(fit: impl Fn() -> Result<M> + Sync) {
     let alone = pool(1).install(&fit).unwrap();
-    for threads in [2, 3, 4, 8, 16] {
+    for threads in [2, 3, 6, 12, 16] {
         assert!(pool(threads).install(&fit).unwrap() == alone, "{threads} threads differ from one");
     }
 }
@@ -55,6 +55,14 @@ fn the_same_bits_at_any_thread_count() {
         assert_same_at_any_thread_count(|| tuner.clone().unlabelled(&x).classify(&x, &labels));
         assert_same_at_any_thread_count(|| tuner.clone().freeze(1).regress(&x, &x));
     }
+}
+
+#[test]
+fn trials_side_by_side_give_the_same_ensemble() {
+    let x = surface(60, 5, 1);
+    let stack = Pretrainer::auto().untrained(&x).unwrap();
+    let tuner = FineTuner::new(&stack).training(epochs(3));
+    assert_same_at_any_thread_count(|| tuner.classify(&x, &labels(&x, 3)));
 }
 
 fn fit(training: Training) -> AutoencoderModel {

@@ -61,12 +61,12 @@ impl Adversary {
             }
             AdversarialOp::Compare => {
                 let (deltas, clean) = (output.deltas.top_mut(rows), self.guesses.view());
-                classes::cross_entropy(deltas, scores, clean, 1.0, &mut self.scratch);
+                classes::cross_entropy(deltas, scores, clean, 1.0, &mut self.scratch, &mut 0.0);
             }
             AdversarialOp::Measure => self.measure(input, &split, index, messages.outbox),
             AdversarialOp::Perturb => {
                 if split.is_replicated() {
-                    let mut lengths = Buffer::zeros(rows * split.leaves);
+                    let mut lengths = Buffer::zeros(rows * split.deal.leaves);
                     self.measure(input, &split, index, &mut lengths);
                     self.perturb(input, &split, reach, &[lengths]);
                 } else {
@@ -87,10 +87,12 @@ impl Adversary {
     /// Writes the length of each row's gradient leaf by leaf, so that their sum does not depend on
     /// the number of shards.
     fn measure(&self, input: &Level, split: &Split, shard: usize, lengths: &mut [f32]) {
-        for leaf in split.leaves_of(shard) {
+        for leaf in split.deal.leaves_of(shard) {
             let [start, end] = [leaf, leaf + 1].map(|leaf| split.start(leaf) - input.units.start);
             let gradients = input.deltas.top(self.clean.rows()).select_columns(start..end);
-            sums::lengths(gradients, |row, length| lengths[row * split.leaves + leaf] = length);
+            sums::lengths(gradients, |row, length| {
+                lengths[row * split.deal.leaves + leaf] = length
+            });
         }
     }
 
@@ -98,9 +100,10 @@ impl Adversary {
     fn perturb(&self, input: &mut Level, split: &Split, reach: f32, lengths: &[Buffer]) {
         let scale = |row: usize| {
             let square = |leaf: usize| {
-                f64::from(lengths[split.owner_of(leaf)][row * split.leaves + leaf]).powi(2)
+                f64::from(lengths[leaf / split.deal.each][row * split.deal.leaves + leaf]).powi(2)
             };
-            (f64::from(reach) / ((0..split.leaves).map(square).sum::<f64>().sqrt() + 1e-25)) as f32
+            (f64::from(reach) / ((0..split.deal.leaves).map(square).sum::<f64>().sqrt() + 1e-25))
+                as f32
         };
         let rows = self.clean.rows();
         sums::step_rows(

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::batch::Loader;
 use super::plan::{Plan, Workload};
-use super::program::{Op, Program};
+use super::program::Program;
 use super::shard::Shard;
 use super::worker::{Job, Task, Worker};
 use crate::backend::gates::Gates;
@@ -92,8 +92,7 @@ impl<'a> Engine<'a> {
             shard.scatter(&network.layers);
             Worker::new(shard, &job)
         });
-        let longest_message = training.segments.iter().map(|segment| segment.message).max();
-        let team = Team::new(workers, longest_message.unwrap_or(0));
+        let team = Team::new(workers, training.longest_message);
         Self {
             plan,
             team,
@@ -129,11 +128,12 @@ impl<'a> Engine<'a> {
 
     /// Summed by leaf of the batches and then by column, however the shards divide those.
     fn total_error(&self) -> f64 {
-        let (cut, output) = (self.plan.micro_batches, self.plan.levels[self.plan.layers.len()]);
+        let (cut, output) =
+            (self.plan.micro_batches.deal, self.plan.levels[self.plan.layers.len()]);
         let workers: Vec<&Worker<'_>> = self.team.members().collect();
         let errors_of = |leaf: usize| {
-            let owners = &workers[leaf / cut.own_leaves()..][..output.owners];
-            owners.iter().flat_map(move |worker| worker.errors(leaf % cut.own_leaves()))
+            let owners = &workers[leaf / cut.each..][..output.deal.owners];
+            owners.iter().flat_map(move |worker| worker.errors(leaf % cut.each))
         };
         (0..cut.leaves).flat_map(errors_of).sum()
     }
@@ -175,7 +175,6 @@ impl Routine<Worker<'_>> for Steps<'_> {
             return (0..self.count).for_each(|step| self.perform(0, step, worker, &mut messages));
         };
         let segment = phase % self.barriers();
-        worker.shard.expect_to_send(&messages.outbox[..self.program.segments[segment].message]);
         if step > 0 && segment == 0 {
             self.perform(self.barriers(), step - 1, worker, &mut messages);
         }
@@ -184,16 +183,11 @@ impl Routine<Worker<'_>> for Steps<'_> {
         }
     }
 
-    fn meanwhile(&self, phase: usize, worker: &mut Worker<'_>, coming: &[*const f32]) {
+    fn meanwhile(&self, phase: usize, worker: &mut Worker<'_>) {
         if phase == self.count * self.barriers() {
             return;
         }
         let segment = &self.program.segments[phase % self.barriers()];
-        if let (Some(&Op::Send(pass, layer)), [_, ..]) =
-            (segment.ops.last(), &segment.meanwhile[..])
-        {
-            worker.shard.expect_messages(pass, layer, worker.step.rows, coming);
-        }
         let mut no_messages = Messages { outbox: &mut [], inboxes: &[] };
         segment.meanwhile.iter().for_each(|&op| worker.perform(op, &self.task, &mut no_messages));
     }

@@ -11,7 +11,7 @@ use crate::error::check_shape;
 use crate::kernels::affine::Pick;
 use crate::kernels::memory::{self, Blocks, Plain};
 use crate::kernels::restore::Units;
-use crate::kernels::{Buffer, ViewMut, classes, sums};
+use crate::kernels::{Buffer, ViewMut, caches, classes, sums};
 use crate::model::{Member, Readout};
 use crate::{Float, Result};
 
@@ -206,13 +206,14 @@ impl<'a> Pipeline<'a> {
             images.map(|layer| layer.inputs().max(layer.outputs())).max().unwrap_or(0);
         let work =
             weights.sum::<usize>() + 16 * x.columns() + self.formula.map_or(0, Formula::work);
-        let rows = match work {
+        let widest = self.layers.iter().map(|layer| layer.inputs() + layer.outputs());
+        let widest = widest.fold(x.columns(), usize::max).max(1);
+        let rows = match () {
             _ if self.formula.is_some() => 48,
             _ if largest_image > 0 => ((1 << 16) / largest_image).clamp(1, 48),
-            ..0x1000 => 320,
-            0x1000..0x2_0000 => 96,
-            _ if self.mixed => 384,
-            _ => 192,
+            _ if self.mixed && work >= 0x2_0000 => 384,
+            // A multiple of 48 rows is a whole number of tiles, and of vectors.
+            _ => 48 * (caches().l2 / 4 / widest / 48).clamp(2, 7),
         };
         let turn = if x.rows() < 64 || self.mixed || !self.members.is_empty() {
             self.turn

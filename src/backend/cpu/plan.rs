@@ -18,7 +18,7 @@
 
 use super::split::{MicroBatches, Split};
 use crate::Activation;
-use crate::kernels::{LINE, padded};
+use crate::kernels::{LINE, caches, padded};
 use crate::model::{Architecture, Layer, weight_count, widths};
 
 /// In smaller products, rounding the operands costs more than it saves.
@@ -38,7 +38,7 @@ pub(super) struct Workload {
     pub whole_output: bool,
     /// Whether every shard needs whole rows of inputs, to encode or to gate them.
     pub whole_input: bool,
-    /// Whether deltas go back to gates on the inputs, which then need all rows in every shard.
+    /// Whether the inputs have gates, which learn from the whole batch's gradient of the first layer.
     pub is_gated: bool,
     /// The steps between two wakings of the threads.
     pub steps: usize,
@@ -99,19 +99,27 @@ impl Plan {
             work.whole_output && level == layers.len() || work.whole_input && level == 0
         };
         let split = |(level, &width): (usize, &usize)| Split::new(width, is_whole(level), shards);
-        let micro_batches = match work.is_adversarial {
-            true => MicroBatches::whole(work.batch),
-            false => MicroBatches::new(work.batch, widths.iter().sum(), weight_count(layers)),
+        let (units, weights) = (widths.iter().sum(), weight_count(layers));
+        let leaves = match work.is_adversarial || work.is_gated {
+            true => 1,
+            false => MicroBatches::leaves(work.batch, units, weights),
+        };
+        let most_rows = match () {
+            _ if work.is_adversarial => work.batch,
+            // Two layers take turns adding to one gradient, so here the size orders a sum.
+            _ if *tied => 320,
+            // A level should stay in the cache, but fewer rows would not pay for reading the weights.
+            _ => (caches().l2 / widths.iter().fold(1, |most, &width| width.max(most)))
+                .clamp(256, 512),
         };
         let plan = |layer: &Layer| LayerPlan {
             activation: layer.activation,
-            is_mixed: work.mixed
-                && suits_bf16(layer.inputs().min(micro_batches.rows), layer.outputs()),
+            is_mixed: work.mixed && suits_bf16(layer.inputs().min(work.batch), layer.outputs()),
         };
         Self {
             levels: widths.iter().enumerate().map(split).collect(),
             layers: layers.iter().map(plan).collect(),
-            micro_batches,
+            micro_batches: MicroBatches::new(work.batch, leaves, most_rows),
             tied: *tied,
             frozen: *frozen,
             is_gated: work.is_gated,
@@ -128,7 +136,7 @@ impl Plan {
     /// Whether a shard holds a layer's weights for its own inputs, or else for its own outputs.
     #[inline]
     pub fn is_cut_by_inputs(&self, layer: usize) -> bool {
-        let size = |level: usize| (self.levels[level].owners, self.levels[level].width);
+        let size = |level: usize| (self.levels[level].deal.owners, self.levels[level].width);
         let (inputs, outputs) = (size(layer), size(layer + 1));
         inputs > outputs || inputs == outputs && self.tied_to(layer).is_none()
     }
@@ -148,41 +156,45 @@ impl Plan {
 
     /// The pass that brings deltas back to a layer that is trained.
     pub fn backward(&self, layer: usize) -> Pass {
-        if layer > self.frozen || self.is_gated { Pass::Backward } else { Pass::DeltasOnly }
+        if layer > self.frozen { Pass::Backward } else { Pass::DeltasOnly }
     }
 
-    /// Whether gradients are added up in memory, instead of being applied as they are computed.
-    pub fn stores_gradients(&self) -> bool {
-        self.tied || self.micro_batches.leaves * self.micro_batches.in_leaf > 1
+    /// Whether a layer's gradient is added up in memory, instead of being applied as it is computed.
+    pub fn stores_gradient(&self, layer: usize) -> bool {
+        let MicroBatches { deal, in_leaf, .. } = self.micro_batches;
+        self.tied || deal.leaves * in_leaf > 1 || self.is_gated && layer == 0
     }
 
     /// Whether shards own rows, and so each has the whole network.
     pub fn is_data_parallel(&self) -> bool {
-        self.micro_batches.owners > 1
+        self.micro_batches.deal.owners > 1
     }
 
     /// Whether a sum over the level `from` is a tree of its leaves, as it must be for shards to
     /// share it. That costs a little, so only a layer's wider side has one.
     #[inline]
     pub fn has_tree(&self, from: usize, to: usize) -> bool {
-        self.levels[from].leaves >= self.levels[to].leaves
+        self.levels[from].deal.leaves >= self.levels[to].deal.leaves
     }
 
     /// The most floats that a shard sends in a pass.
     pub fn message(&self, pass: Pass, layer: usize) -> usize {
         let Route { from, to, collective } = self.route(pass, layer);
-        let units = match collective {
-            Collective::ReduceScatter => Some(self.levels[to].width),
-            _ => (0..self.shards).map(|shard| self.levels[from].units_of(shard).len()).max(),
-        };
-        self.micro_batches.rows * units.map_or(0, padded)
+        let (source, rows) = (&self.levels[from], self.micro_batches.rows);
+        if collective == Collective::ReduceScatter {
+            return source.deal.most_subtrees() * rows * padded(self.levels[to].width);
+        }
+        rows * (0..self.shards)
+            .map(|shard| padded(source.units_of(shard).len()))
+            .fold(0, usize::max)
     }
 
-    /// The floats in all gradients, each of which fills whole cache lines.
+    /// The floats in all gradients that a shard sends, each of which fills whole cache lines.
     pub fn gradient_message(&self) -> usize {
         let sizes = self.levels[self.frozen..]
             .windows(2)
             .flat_map(|ends| [ends[0].width, 1].map(|rows| rows * padded(ends[1].width)));
-        sizes.map(|size| size.next_multiple_of(LINE)).sum()
+        let all: usize = sizes.map(|size| size.next_multiple_of(LINE)).sum();
+        all * self.micro_batches.deal.most_subtrees()
     }
 }

@@ -1,7 +1,7 @@
 //! Choosing among the plans, which all give the same bits.
 
 use super::plan::{Collective, Pass, Plan, Route, Workload};
-use super::split::{MAX_LEAVES, MicroBatches};
+use super::split::{Deal, MAX_LEAVES};
 use crate::kernels::LINE;
 use crate::model::Architecture;
 
@@ -21,24 +21,20 @@ impl Plan {
             return choice.plan(network, work);
         }
         let alone = Self::new(network, work, 1);
-        let counts = (1..=threads.min(MAX_LEAVES).ilog2()).map(|power| 1 << power);
-        let plans = counts.flat_map(|shards| {
+        let plans = (2..=threads.min(MAX_LEAVES)).flat_map(|shards| {
             [
-                Some(Self::new(network, work, shards).with_levels_replicated(work)),
+                Self::new(network, work, shards).with_levels_replicated(work),
                 alone.data_parallel(shards),
             ]
         });
-        plans.flatten().fold(alone.clone(), |best, plan| best.or_faster(plan, work))
+        plans.fold(alone.clone(), |best, plan| best.or_faster(plan, work))
     }
 
-    /// This plan of one shard with its rows dealt to `shards`, if a batch has that many leaves.
-    pub(super) fn data_parallel(&self, shards: usize) -> Option<Self> {
-        let micro_batches = MicroBatches { owners: shards, ..self.micro_batches };
-        (shards <= micro_batches.leaves && !self.is_gated).then(|| Self {
-            shards,
-            micro_batches,
-            ..self.clone()
-        })
+    /// This plan of one shard with its rows dealt to up to `shards`.
+    pub(super) fn data_parallel(&self, shards: usize) -> Self {
+        let mut plan = self.clone();
+        plan.micro_batches.deal = Deal::new(self.micro_batches.deal.leaves, shards);
+        Self { shards: plan.micro_batches.deal.owners, ..plan }
     }
 
     /// Replicates each level for which that saves time, the narrowest first.
@@ -55,9 +51,11 @@ impl Plan {
     pub(super) fn replicating(&self, level: usize, work: Workload) -> Option<Self> {
         let (mut plan, ends) = (self.clone(), [0, self.layers.len()]);
         // An autoencoder's inputs are its targets, so its two ends are always split alike.
-        let [first, last] = ends.map(|end| (self.levels[end].width, self.levels[end].leaves));
+        let [first, last] = ends.map(|end| (self.levels[end].width, self.levels[end].deal.leaves));
         let levels = if first == last && ends.contains(&level) { &ends[..] } else { &[level] };
-        levels.iter().for_each(|&level| plan.levels[level].owners = 1);
+        for &level in levels {
+            plan.levels[level].deal = Deal::new(self.levels[level].deal.leaves, 1);
+        }
 
         let backward =
             |layer| if work.is_adversarial { Pass::Backward } else { plan.backward(layer) };
@@ -78,25 +76,32 @@ impl Plan {
     fn cycles(&self, work: Workload) -> f64 {
         let micro_batches = self.micro_batches.own_count() as f64;
         let rows = micro_batches * self.micro_batches.rows as f64;
-        let owners = |level: usize| self.levels[level].owners as f64;
         let lines = |level: usize| self.levels[level].width.div_ceil(LINE) as f64;
-        let own_lines = |level: usize| (lines(level) / owners(level)).ceil();
+        let own_lines = |level: usize| {
+            let split = &self.levels[level];
+            let own = (0..split.deal.owners).map(|shard| split.units_of(shard).len());
+            own.fold(0, usize::max).div_ceil(LINE) as f64
+        };
+        let others =
+            |deal: Deal| (1..deal.owners).flat_map(|shard| deal.subtrees_of(shard)).count();
         let exchange = |Route { from, to, collective }: Route| match collective {
             Collective::None => 0.0,
             Collective::AllGather => micro_batches * BARRIER + rows * lines(from) * SENDING,
             Collective::ReduceScatter => {
-                micro_batches * BARRIER + rows * own_lines(to) * (owners(from) - 1.0) * SENDING
+                micro_batches * BARRIER
+                    + rows * own_lines(to) * others(self.levels[from].deal) as f64 * SENDING
             }
         };
         let layer = |layer: usize| {
-            let weights = self.levels[layer].width as f64 * lines(layer + 1)
-                / owners(layer).max(owners(layer + 1));
+            let cut = if self.is_cut_by_inputs(layer) { layer } else { layer + 1 };
+            let weights =
+                self.levels[layer].width as f64 * lines(layer + 1) * own_lines(cut) / lines(cut);
             let forward = weights * rows + exchange(self.route(Pass::Forward, layer));
             if layer < self.frozen {
                 return forward;
             }
             let products = if layer > self.frozen { 2.0 } else { 1.0 };
-            let update = UPDATE + (self.micro_batches.owners - 1) as f64 * SENDING;
+            let update = UPDATE + others(self.micro_batches.deal) as f64 * SENDING;
             forward
                 + weights * (products * rows + update)
                 + exchange(self.route(self.backward(layer), layer))

@@ -18,8 +18,8 @@ pub(super) enum Op {
     Loss,
     /// Computes a layer's gradient, and applies or stores it.
     Learn(usize),
-    /// Adds to the gates' gradient.
-    LearnGates,
+    /// Sends this shard's part of the gates' gradient.
+    SendGates,
     DescendGates,
     SendGradients,
     /// Applies the stored gradients.
@@ -48,14 +48,14 @@ pub(super) enum AdversarialOp {
 #[derive(Default)]
 pub(super) struct Segment {
     pub ops: Vec<Op>,
-    /// The most floats that it sends at their end.
-    pub message: usize,
     /// What it does while its messages travel.
     pub meanwhile: Vec<Op>,
 }
 
 pub(super) struct Program {
     pub segments: Vec<Segment>,
+    /// The most floats that a shard sends before a barrier.
+    pub longest_message: usize,
     /// Operations that can wait, and are kept to fill the time of the next exchange.
     postponed: Vec<Op>,
 }
@@ -63,7 +63,8 @@ pub(super) struct Program {
 impl Program {
     pub fn new(plan: &Plan, objective: &Objective<'_>, is_training: bool) -> Self {
         let is_adversarial = is_training && objective.consistency.is_some();
-        let mut program = Self { segments: vec![Segment::default()], postponed: Vec::new() };
+        let mut program =
+            Self { segments: vec![Segment::default()], longest_message: 0, postponed: Vec::new() };
         if is_adversarial {
             program.perturb(plan);
         }
@@ -86,13 +87,17 @@ impl Program {
             }
         }
         if is_training && plan.is_gated {
+            program.push(Op::SendGates);
+            if !plan.levels[1].is_replicated() {
+                program.barrier(plan.levels[1].deal.each * plan.levels[0].width);
+            }
             program.push(Op::DescendGates);
         }
         if is_training && plan.is_data_parallel() {
             program.push(Op::SendGradients);
             program.barrier(plan.gradient_message());
         }
-        if is_training && plan.stores_gradients() {
+        if is_training && plan.stores_gradient(0) {
             program.push(Op::Descend);
         }
         program
@@ -108,7 +113,7 @@ impl Program {
 
     /// Ends a segment that has sent up to `message` floats.
     fn barrier(&mut self, message: usize) {
-        self.last().message = message;
+        self.longest_message = self.longest_message.max(message);
         self.last().meanwhile = std::mem::take(&mut self.postponed);
         self.segments.push(Segment::default());
     }
@@ -137,7 +142,7 @@ impl Program {
         (0..plan.layers.len()).rev().for_each(|layer| self.cross(plan, Pass::Backward, layer));
         if !plan.levels[0].is_replicated() {
             self.push(Op::Adversarial(AdversarialOp::Measure));
-            self.barrier(plan.micro_batches.rows * plan.levels[0].leaves);
+            self.barrier(plan.micro_batches.rows * plan.levels[0].deal.leaves);
         }
         self.push(Op::Adversarial(AdversarialOp::Perturb));
     }
@@ -152,8 +157,5 @@ impl Program {
             self.postponed.extend((!is_early).then_some(Op::Learn(layer)));
         }
         std::mem::take(&mut self.postponed).into_iter().for_each(|op| self.push(op));
-        if plan.is_gated {
-            self.push(Op::LearnGates);
-        }
     }
 }

@@ -28,7 +28,7 @@ use crate::Layer;
 use crate::data::{Table, with_view};
 use crate::kernels::affine::Pick;
 use crate::kernels::update::Update;
-use crate::kernels::{Buffer, Left, Matrix, View, ViewMut, sums};
+use crate::kernels::{Buffer, Left, Matrix, View, ViewMut, padded, sums, tree};
 
 /// A shard's block of one layer.
 struct Part {
@@ -44,9 +44,23 @@ struct Part {
 
 /// Where the leaves of a level meet.
 struct Cuts {
-    /// Among the shard's own units, counted from their first.
-    own: Vec<usize>,
     all: Vec<usize>,
+    /// Each own subtree's place among the shard's units, and the cuts within it.
+    own: Vec<(Range<usize>, Vec<usize>)>,
+}
+
+impl Cuts {
+    fn new(split: &Split, shard: usize) -> Self {
+        let first = split.units_of(shard).start;
+        let subtree = |leaves: Range<usize>| {
+            let units = split.units(leaves.clone());
+            (units.start - first..units.end - first, split.cuts(leaves))
+        };
+        Self {
+            all: split.cuts(0..split.deal.leaves),
+            own: split.deal.subtrees_of(shard).map(subtree).collect(),
+        }
+    }
 }
 
 pub(super) struct Shard {
@@ -62,10 +76,6 @@ pub(super) struct Shard {
 impl Shard {
     /// Shard number `index`, with weights of 0 and `moments` floats of state for each.
     pub fn new(plan: &Arc<Plan>, index: usize, moments: usize) -> Self {
-        let cuts = plan.levels.iter().map(|split| Cuts {
-            own: split.cuts(split.leaves_of(index)),
-            all: split.cuts(0..split.leaves),
-        });
         Self {
             plan: Arc::clone(plan),
             index,
@@ -73,7 +83,7 @@ impl Shard {
             parts: (0..plan.layers.len())
                 .map(|layer| Part::new(plan, index, layer, moments))
                 .collect(),
-            cuts: cuts.collect(),
+            cuts: plan.levels.iter().map(|split| Cuts::new(split, index)).collect(),
             scratch: Scratch::empty(),
             paired: Buffer::empty(),
         }
@@ -99,7 +109,7 @@ impl Shard {
                 let cells = crate::kernels::memory::filled(rows * ends[1].width, 0.0);
                 Array2::from_shape_vec((rows, ends[1].width), cells).expect("they fill the shape")
             });
-            for shard in &shards[..ends[0].owners.max(ends[1].owners)] {
+            for shard in &shards[..ends[0].deal.owners.max(ends[1].deal.owners)] {
                 let Part { rows, columns, block, bias, .. } = &shard.parts[number];
                 block.weights.assign_to(weights.slice_mut(s![rows.clone(), columns.clone()]));
                 bias.weights
@@ -126,34 +136,6 @@ impl Shard {
         with_view!(x, x => self.scratch.prefetcher.expect_rows(x, Pick::Listed(rows), columns));
     }
 
-    /// Likewise for the messages that [`Shard::receive`] will read from the `coming` inboxes.
-    pub fn expect_messages(
-        &mut self,
-        pass: Pass,
-        layer: usize,
-        rows: usize,
-        coming: &[*const f32],
-    ) {
-        let Route { from, to, collective } = self.plan.route(pass, layer);
-        let (source, own) = (&self.plan.levels[from], &self.levels[to].units);
-        for owner in (0..source.owners).filter(|&owner| owner != self.index) {
-            let (first, padded_width) = match collective {
-                Collective::ReduceScatter => {
-                    (own.start, self.plan.levels[to].padded_width(own.len()))
-                }
-                _ => (0, source.padded_width(source.units_of(owner).len())),
-            };
-            self.scratch
-                .prefetcher
-                .expect_first(coming[owner].wrapping_add(rows * first), rows * padded_width);
-        }
-    }
-
-    /// Likewise for the `outbox` that the next message will be written to.
-    pub fn expect_to_send(&mut self, outbox: &[f32]) {
-        self.scratch.prefetcher.claim(outbox);
-    }
-
     /// The part that holds a layer's weights, and whether a pass reads them transposed.
     #[inline]
     fn holder(&self, pass: Pass, layer: usize) -> (usize, bool) {
@@ -171,15 +153,23 @@ impl Shard {
         if collective == Collective::AllGather {
             return sums::copy(ViewMut::new(outbox, rows, own.columns(), own.padded_width()), own);
         }
-        // One contiguous block of partial sums for each owner of the destination, our own last.
+        // For each subtree, one contiguous block of sums for each owner of the destination, our own last.
         let (split, (holder, transposed)) = (&self.plan.levels[to], self.holder(pass, layer));
-        let left = Left::prepare(own, self.plan.layers[layer].is_mixed, &mut self.paired);
-        for owner in (1..=split.owners).map(|step| (self.index + step) & (split.owners - 1)) {
-            let (units, cuts) = (split.units_of(owner), &self.cuts[from].own);
-            let cells = &mut outbox[rows * units.start..];
-            let out = ViewMut::new(cells, rows, units.len(), split.padded_width(units.len()));
-            let request = Request { left, transposed, first: units.start, cuts, bias: None };
-            self.parts[holder].block.weights.multiply(out, request, &mut self.scratch);
+        let (weights, next) =
+            (&self.parts[holder].block.weights, split.deal.owners.min(self.index + 1));
+        for (place, (terms, cuts)) in self.cuts[from].own.iter().enumerate() {
+            let (own, outbox) = (
+                own.select_columns(terms.clone()),
+                &mut outbox[place * rows * padded(split.width)..],
+            );
+            let left = Left::prepare(own, self.plan.layers[layer].is_mixed, &mut self.paired);
+            for units in (next..split.deal.owners).chain(0..next).map(|owner| split.units_of(owner))
+            {
+                let cells = &mut outbox[rows * units.start..];
+                let out = ViewMut::new(cells, rows, units.len(), split.padded_width(units.len()));
+                let request = Request { left, transposed, first: units.start, cuts, bias: None };
+                weights.multiply_terms(out, request, terms.clone(), &mut self.scratch);
+            }
         }
     }
 
@@ -208,10 +198,8 @@ impl Shard {
             Pass::DeltasOnly => return,
         };
         if collective == Collective::ReduceScatter {
-            let start = rows * destination.units.start;
-            let terms =
-                sums::Parts::new(inboxes[..split.owners].iter().map(|inbox| &inbox[start..]));
-            sums::tree_sum(out, &terms, bias);
+            let (start, step) = (destination.units.start, padded(self.plan.levels[to].width));
+            tree::sum(out, &split.deal.terms(inboxes, rows * start, rows * step), bias);
         } else {
             let whole = if split.is_replicated() { source.signal(pass) } else { &part.gathered };
             let left = Left::prepare(whole.top(rows), is_mixed, &mut self.paired);
@@ -246,26 +234,49 @@ impl Shard {
         }
     }
 
-    /// Sums this shard's stored gradients into `outbox`, one after another.
-    pub fn send_gradients(&mut self, mut outbox: &mut [f32]) {
-        for part in &mut self.parts[self.plan.frozen..] {
-            part.block.send(&mut outbox);
-            part.bias.send(&mut outbox);
+    /// Writes each input's `Σ input × ∂E/∂input` over the batch, through one own leaf of the first hidden
+    /// level after another. That equals `Σ weight × ∂E/∂weight`, so no deltas need go back to the inputs.
+    pub fn measure_inputs(&mut self, out: &mut [f32]) {
+        let (part, split) = (&self.parts[0], &self.plan.levels[1]);
+        for (leaf, totals) in
+            split.deal.leaves_of(self.index).zip(out.chunks_mut(self.plan.levels[0].width))
+        {
+            let [start, end] = [leaf, leaf + 1].map(|leaf| split.start(leaf) - part.columns.start);
+            part.block.row_products(totals, start..end, &mut self.scratch);
         }
+    }
+
+    /// Everything that is trained, each with its layer and whether it is a bias, and with where its
+    /// gradients start in a message.
+    fn trained(&mut self) -> impl Iterator<Item = (&mut Parameters, (usize, bool), usize)> {
+        let (parts, mut end) = (self.parts.iter_mut().enumerate().skip(self.plan.frozen), 0);
+        let subtrees = self.plan.micro_batches.deal.most_subtrees();
+        parts
+            .flat_map(|(layer, part)| {
+                [(&mut part.block, (layer, false)), (&mut part.bias, (layer, true))]
+            })
+            .map(move |(parameters, kind)| {
+                let start = end;
+                end += subtrees * parameters.weights.cells.len();
+                (parameters, kind, start)
+            })
+    }
+
+    /// Sums this shard's stored gradients into `outbox`.
+    pub fn send_gradients(&mut self, outbox: &mut [f32]) {
+        let (deal, index) = (self.plan.micro_batches.deal, self.index);
+        self.trained()
+            .for_each(|(parameters, _, start)| parameters.send(&mut outbox[start..], &deal, index));
     }
 
     /// Applies the stored gradients, or those in `inboxes` if shards own rows.
     pub fn descend(&mut self, inboxes: &[Buffer], update_of: impl Fn(usize) -> Update) {
-        let mut start = 0;
-        for (layer, Part { block, bias, .. }) in
-            self.parts.iter_mut().enumerate().skip(self.plan.frozen)
-        {
-            let update = update_of(layer);
-            for (parameters, update) in [(block, update), (bias, for_bias(&update))] {
-                parameters
-                    .descend(&update, self.plan.is_data_parallel().then_some((inboxes, start)));
-                start += parameters.weights.cells.len();
-            }
+        let deal = self.plan.micro_batches.deal;
+        for (parameters, (layer, is_bias), start) in self.trained() {
+            let update = if is_bias { for_bias(&update_of(layer)) } else { update_of(layer) };
+            let received = (deal.owners > 1)
+                .then(|| deal.terms(inboxes, start, parameters.weights.cells.len()));
+            parameters.descend(&update, received.as_ref());
         }
     }
 }
@@ -278,7 +289,7 @@ fn for_bias(update: &Update) -> Update {
 impl Part {
     /// Joins the units of a `split` level that its owners have sent.
     fn gather(&mut self, split: &Split, rows: usize, inboxes: &[Buffer]) {
-        for (owner, inbox) in inboxes[..split.owners].iter().enumerate() {
+        for (owner, inbox) in inboxes[..split.deal.owners].iter().enumerate() {
             let units = split.units_of(owner);
             let sent = View::new(inbox, rows, units.len(), split.padded_width(units.len()));
             sums::copy(self.gathered.block_mut(0..rows, units), sent);
@@ -297,9 +308,9 @@ impl Part {
         let padded_width = outputs.padded_width(outputs.width);
         let [weights, bias] = [(rows.len(), columns.len()), (1, outputs.units_of(shard).len())]
             .map(|(rows, columns)| Weights::zeros(Shape { rows, columns, padded_width }));
-        let (moments, gradients) = match plan.stores_gradients() {
+        let (moments, gradients) = match plan.stores_gradient(number) {
             _ if number < plan.frozen => (0, 0),
-            true => (moments, plan.micro_batches.own_leaves()),
+            true => (moments, plan.micro_batches.deal.each),
             false => (moments, 0),
         };
         let gathered_rows =

@@ -2,59 +2,97 @@
 
 use std::ops::Range;
 
-use crate::kernels::sums::TREE_LEVELS;
-use crate::kernels::{LINE, padded};
+use crate::kernels::tree::{self, Terms};
+use crate::kernels::{Buffer, GROUP, LINE, padded};
 
 /// The most leaves, and so the most shards.
-pub(super) const MAX_LEAVES: usize = 1 << TREE_LEVELS;
+pub(super) const MAX_LEAVES: usize = 1 << tree::LEVELS;
+
+/// A power of two of leaves, dealt in runs to the first shards. Only the last run may be shorter.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Deal {
+    pub leaves: usize,
+    /// The leaves in a run.
+    pub each: usize,
+    /// The shards that have a run. If that is one, every shard has a copy of it.
+    pub owners: usize,
+}
+
+impl Deal {
+    pub fn new(leaves: usize, shards: usize) -> Self {
+        let each = leaves.div_ceil(shards);
+        Self { leaves, each, owners: leaves.div_ceil(each) }
+    }
+
+    #[inline]
+    pub fn leaves_of(&self, shard: usize) -> Range<usize> {
+        let first = if self.owners == 1 { 0 } else { shard * self.each };
+        first.min(self.leaves)..(first + self.each).min(self.leaves)
+    }
+
+    /// The subtrees whose sums a shard sends.
+    #[inline]
+    pub fn subtrees_of(&self, shard: usize) -> impl Iterator<Item = Range<usize>> + use<> {
+        tree::subtrees(self.leaves_of(shard))
+    }
+
+    pub fn most_subtrees(&self) -> usize {
+        (0..self.owners).map(|shard| self.subtrees_of(shard).count()).fold(1, usize::max)
+    }
+
+    /// What the owners have sent: from `start` on in each inbox, a subtree's sum every `step` floats.
+    #[inline]
+    pub fn terms<'a>(&self, inboxes: &'a [Buffer], start: usize, step: usize) -> Terms<'a> {
+        let mut terms = Terms::default();
+        for (owner, inbox) in inboxes[..self.owners].iter().enumerate() {
+            for (place, leaves) in self.subtrees_of(owner).enumerate() {
+                terms.push(leaves, &inbox[start + place * step..]);
+            }
+        }
+        terms
+    }
+}
 
 /// One level of units, cut into leaves. The leaves depend on the width alone, and every sum across
 /// them is one fixed tree, so the number of shards cannot change a bit of the result.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Split {
     pub width: usize,
-    pub leaves: usize,
-    /// The first shards, which own an equal number of leaves each. With one owner the level is
-    /// *replicated*: every shard has a copy of all of it.
-    pub owners: usize,
+    /// With one owner the level is *replicated*.
+    pub deal: Deal,
 }
 
 impl Split {
     pub(super) fn new(width: usize, is_whole: bool, shards: usize) -> Self {
         let leaves = match width {
             _ if is_whole || width < 4 * LINE => 1,
-            _ => 1 << (width / (3 * LINE)).clamp(2, MAX_LEAVES).ilog2(),
+            ..384 => 1 << (width / 48).max(2).ilog2(),
+            // More leaves than threads can use divide more evenly among any number of them.
+            _ => 1 << (width / 24).min(MAX_LEAVES).ilog2(),
         };
-        Self { width, leaves, owners: leaves.min(shards) }
+        Self { width, deal: Deal::new(leaves, shards) }
     }
 
     #[inline]
     pub fn is_replicated(&self) -> bool {
-        self.owners == 1
+        self.deal.owners == 1
     }
 
     /// The first unit of a leaf.
     #[inline]
     pub fn start(&self, leaf: usize) -> usize {
-        (((self.width.div_ceil(LINE) * leaf) >> self.leaves.ilog2()) * LINE).min(self.width)
+        (((self.width.div_ceil(LINE) * leaf) >> self.deal.leaves.ilog2()) * LINE).min(self.width)
     }
 
+    /// The units of some `leaves`.
     #[inline]
-    pub fn leaves_of(&self, shard: usize) -> Range<usize> {
-        let (each, owner) =
-            (self.leaves >> self.owners.ilog2(), if self.is_replicated() { 0 } else { shard });
-        (owner * each).min(self.leaves)..((owner + 1) * each).min(self.leaves)
-    }
-
-    #[inline]
-    pub fn owner_of(&self, leaf: usize) -> usize {
-        (leaf * self.owners) >> self.leaves.ilog2()
+    pub fn units(&self, leaves: Range<usize>) -> Range<usize> {
+        self.start(leaves.start)..self.start(leaves.end)
     }
 
     #[inline]
     pub fn units_of(&self, shard: usize) -> Range<usize> {
-        let leaves = self.leaves_of(shard);
-        self.start(leaves.start)..self.start(leaves.end)
+        self.units(self.deal.leaves_of(shard))
     }
 
     /// Where some `leaves` meet, counted from their first unit.
@@ -76,50 +114,50 @@ impl Split {
     }
 }
 
-/// A batch, cut into *micro-batches* of rows that fit in the cache and pass through the network one by
-/// one. The micro-batches of a leaf add to one gradient, and the leaves' gradients are summed as a tree.
+/// A batch, cut into leaves by the sizes alone. A leaf's gradient is one running sum over its rows,
+/// and the leaves' gradients are summed as a tree. So it changes no bit that a leaf passes through the
+/// network in *micro-batches*, which suit the cache.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct MicroBatches {
-    pub leaves: usize,
+    pub deal: Deal,
+    leaf_rows: usize,
     pub in_leaf: usize,
-    /// The shards that the leaves are dealt to. With one owner, every shard works on every micro-batch.
-    pub owners: usize,
     /// The most rows in a micro-batch.
     pub rows: usize,
 }
 
 impl MicroBatches {
     const FEWEST_ROWS: usize = 64;
-    const MOST_ROWS: usize = 320;
 
-    pub(super) fn whole(batch: usize) -> Self {
-        Self { leaves: 1, in_leaf: 1, owners: 1, rows: batch }
+    /// The leaves that are worth having in a network with this many `units` and `weights`: those
+    /// whose gradient is much smaller than their rows' values.
+    pub(super) fn leaves(batch: usize, units: usize, weights: usize) -> usize {
+        1 << (batch / Self::FEWEST_ROWS.max(2 * weights / units)).clamp(1, MAX_LEAVES).ilog2()
     }
 
-    /// For a network with this many `units` and `weights`.
-    pub(super) fn new(batch: usize, units: usize, weights: usize) -> Self {
-        // A leaf is worth having if its gradient is much smaller than its rows' values.
-        let rows = Self::FEWEST_ROWS.max(2 * weights / units);
-        let leaves = 1 << (batch / rows).clamp(1, MAX_LEAVES).ilog2();
-        let in_leaf = batch.div_ceil(leaves * Self::MOST_ROWS);
-        Self { leaves, in_leaf, owners: 1, rows: batch.div_ceil(leaves * in_leaf) }
+    /// With about `most_rows` in a micro-batch.
+    pub(super) fn new(batch: usize, leaves: usize, most_rows: usize) -> Self {
+        let leaf_rows = batch.div_ceil(leaves);
+        // Errors are summed a group of rows at a time.
+        let rows = leaf_rows
+            .div_ceil(leaf_rows.div_ceil(most_rows))
+            .next_multiple_of(GROUP)
+            .min(leaf_rows);
+        Self { deal: Deal::new(leaves, 1), leaf_rows, in_leaf: leaf_rows.div_ceil(rows), rows }
     }
 
-    /// The leaves that each shard works on.
-    pub fn own_leaves(&self) -> usize {
-        self.leaves / self.owners
-    }
-
-    /// The micro-batches that each shard works on.
+    /// The micro-batches that each shard works on. The last shard's last ones may be empty.
     pub fn own_count(&self) -> usize {
-        self.own_leaves() * self.in_leaf
+        self.deal.each * self.in_leaf
     }
 
     /// The part of a batch of `rows` that is a shard's own micro-batch with this `number`.
     #[inline]
     pub fn locate(&self, shard: usize, number: usize, rows: Range<usize>) -> Range<usize> {
-        let number = if self.owners > 1 { shard * self.own_count() + number } else { number };
-        let start = |number: usize| rows.end.min(rows.start + number * self.rows);
-        start(number)..start(number + 1)
+        let leaf = self.deal.leaves_of(shard).start + number / self.in_leaf;
+        let start = |place: usize| {
+            rows.end.min(rows.start + leaf * self.leaf_rows + self.leaf_rows.min(place * self.rows))
+        };
+        start(number % self.in_leaf)..start(number % self.in_leaf + 1)
     }
 }

@@ -1,10 +1,12 @@
-//! Every way to divide training gives the same bits, and the chosen ones divide it evenly.
+//! Every way to divide training among threads and into blocks gives the same bits, and the chosen
+//! ones divide it evenly.
 
 use std::cell::Cell;
 
-use ndarray::{Array1, Array2};
+use ndarray::{Array1, Array2, s};
 
 use super::plan::{Plan, Workload};
+use crate::kernels::caches::{Caches, PRETENDED};
 use crate::model::Architecture;
 use crate::random::Key;
 use crate::*;
@@ -27,10 +29,7 @@ impl Choice {
                     plan.replicating(level, work).unwrap_or(plan)
                 })
             }
-            Self::Rows(shards) => {
-                let alone = Plan::new(network, work, 1);
-                alone.data_parallel(shards.min(alone.micro_batches.leaves)).unwrap_or(alone)
-            }
+            Self::Rows(shards) => Plan::new(network, work, 1).data_parallel(shards),
         }
     }
 }
@@ -43,7 +42,7 @@ fn assert_same_under_every_plan<M: PartialEq>(levels: u32, fit: impl Fn() -> Res
         fit().unwrap()
     };
     let alone = under(Choice::Units(1, 0));
-    for shards in [2, 4, 16] {
+    for shards in [2, 3, 12] {
         for choice in (0..1 << levels)
             .map(|shared| Choice::Units(shards, shared))
             .chain([Choice::Rows(shards)])
@@ -96,6 +95,31 @@ fn every_plan_gives_the_same_bits() {
     });
 }
 
+#[test]
+fn no_size_of_the_caches_changes_a_bit() {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+    let x = Array2::from_shape_fn((1250, 301), |(i, j)| Key(i as u64).child(j as u64).uniform(0));
+    let labels = Array1::from_shape_fn(x.nrows(), |row| row % 3);
+    let results = |precision: Precision| {
+        let training = Training::new().epochs(1).batch_size(701).dropout(0.1).precision(precision);
+        let pretrainer = Pretrainer::new(&[301, 600, 30, 4]).layer_tied(2, true);
+        let stack = pretrainer.training(training.clone()).fit(&x).unwrap();
+        let classifier = FineTuner::new(&stack).training(training).classify(&x, &labels).unwrap();
+        let small = Pretrainer::new(&[30, 16, 4]).untrained(&x.slice(s![.., ..30])).unwrap();
+        let codes = [stack.encode(&x).unwrap(), small.encode(&x.slice(s![.., ..30])).unwrap()];
+        (codes, classifier.probabilities(&x).unwrap(), stack, classifier)
+    };
+    for precision in [Precision::Single, Precision::Mixed] {
+        let [small, usual, large] = [(16, 256), (32, 1024), (128, 4096)].map(|(l1, l2)| {
+            pool.install(|| {
+                PRETENDED.set(Some(Caches { l1: l1 * 256, l2: l2 * 256 }));
+                results(precision)
+            })
+        });
+        assert!(small == usual && usual == large, "{precision:?}");
+    }
+}
+
 /// The busiest shard's part of the multiply-adds, over an even part.
 fn imbalance(widths: &[usize], batch: usize, threads: usize) -> f64 {
     let layer = |ends: &[usize]| Layer::zeros(ends[0], ends[1], Activation::Tanh);
@@ -118,20 +142,20 @@ fn imbalance(widths: &[usize], batch: usize, threads: usize) -> f64 {
     let busiest = |layer: usize| (0..plan.shards).map(|shard| cells(shard, layer)).max().unwrap();
     let all: usize = widths.windows(2).map(|ends| ends[0] * ends[1]).sum();
     (threads * (0..widths.len() - 1).map(busiest).sum::<usize>()) as f64
-        / (plan.micro_batches.owners * all) as f64
+        / (plan.micro_batches.deal.owners * all) as f64
 }
 
 #[test]
-fn wide_layers_and_large_batches_divide_evenly_over_8_and_16_threads() {
+fn wide_layers_and_large_batches_divide_evenly_over_any_number_of_threads() {
     let jobs: [(&[usize], usize); 5] = [
         (&[784, 500, 784], 256),
         (&[2000, 1500, 2000], 16),
         (&[784, 1000, 500, 30, 500, 1000, 784], 128),
         (&[37, 19, 37], 4096),
-        (&[300, 101, 300], 4096),
+        (&[300, 101, 300], 8192),
     ];
     for (widths, batch) in jobs {
-        for threads in [8, 16] {
+        for threads in [3, 6, 8, 12, 16] {
             let imbalance = imbalance(widths, batch, threads);
             assert!((1.0..1.35).contains(&imbalance), "{widths:?} on {threads}: {imbalance}");
         }

@@ -5,14 +5,11 @@ use std::ops::Range;
 use ndarray::{ArrayView2, ArrayViewMut2, s};
 
 use crate::kernels::{
-    Buffer, LINE, Left, Merge, Prefetcher, Right, View, ViewMut, multiply, transpose,
+    Buffer, LINE, Left, Merge, Prefetcher, Right, View, ViewMut, caches, multiply, transpose,
 };
 
 /// Columns in a panel: as many as the widest tile of a product.
 const PANEL: usize = 4 * LINE;
-
-/// More weights than this do not stay in the second-level cache from one product to the next.
-const L2_CELLS: usize = 48 << 10;
 
 /// `inputs × outputs` weights, cut into contiguous panels of columns.
 #[derive(Clone, Debug)]
@@ -90,6 +87,12 @@ impl Shape {
 
     /// Some `columns` of one panel in `cells`.
     #[inline]
+    pub fn view(self, cells: &[f32], columns: Range<usize>) -> View<'_> {
+        let (start, stride) = self.locate(columns.start);
+        View::new(&cells[start..], self.rows, columns.len(), stride)
+    }
+
+    #[inline]
     pub fn view_mut(self, cells: &mut [f32], columns: Range<usize>) -> ViewMut<'_> {
         let (start, stride) = self.locate(columns.start);
         ViewMut::new(&mut cells[start..], self.rows, columns.len(), stride)
@@ -104,8 +107,7 @@ impl Weights {
     /// Some `columns` of one panel.
     #[inline]
     pub fn view(&self, columns: Range<usize>) -> View<'_> {
-        let (start, stride) = self.shape.locate(columns.start);
-        View::new(&self.cells[start..], self.shape.rows, columns.len(), stride)
+        self.shape.view(&self.cells, columns)
     }
 
     pub fn assign(&mut self, values: ArrayView2<'_, f32>) {
@@ -130,48 +132,62 @@ impl Weights {
         }
     }
 
-    /// Fills `out` with the transpose of some `rows`.
+    /// Fills `out` with the transpose of a block.
     #[inline]
-    fn transpose_rows(&self, mut out: ViewMut<'_>, rows: Range<usize>) {
-        for columns in panels(0..self.shape.columns) {
-            transpose(out.rows_mut(columns.clone()), self.view(columns).select_rows(rows.clone()));
+    fn transpose(&self, mut out: ViewMut<'_>, rows: Range<usize>, columns: Range<usize>) {
+        for piece in panels(columns.clone()) {
+            let out = out.rows_mut(piece.start - columns.start..piece.end - columns.start);
+            transpose(out, self.view(piece).select_rows(rows.clone()));
         }
     }
 
-    /// Has the weights fetched that a product needs for the panel of results from `start` on.
-    fn expect_after(&self, start: usize, transposed: bool, prefetcher: &mut Prefetcher) {
-        let Shape { rows, columns, .. } = self.shape;
-        let mut expect =
-            |view: View<'_>| prefetcher.expect_first(view.flat().as_ptr(), view.flat().len());
-        if !transposed {
-            panels(start..columns).take(1).for_each(|panel| expect(self.view(panel)));
-        } else if start < rows {
-            panels(0..columns).for_each(|panel| {
-                expect(self.view(panel).select_rows(start..rows.min(start + PANEL)))
-            });
+    /// Has a block fetched.
+    fn expect(&self, rows: Range<usize>, columns: Range<usize>, prefetcher: &mut Prefetcher) {
+        for piece in panels(columns) {
+            let block = self.view(piece).select_rows(rows.clone());
+            prefetcher.expect_first(block.flat().as_ptr(), block.flat().len());
         }
     }
 
     /// Fills `out` with its columns of `left · self + bias`, or of `left · selfᵀ + bias`.
     #[inline(always)]
-    pub fn multiply(&self, mut out: ViewMut<'_>, request: Request<'_>, scratch: &mut Scratch) {
+    pub fn multiply(&self, out: ViewMut<'_>, request: Request<'_>, scratch: &mut Scratch) {
+        let depth = if request.transposed { self.shape.columns } else { self.shape.rows };
+        self.multiply_terms(out, request, 0..depth, scratch);
+    }
+
+    /// Like [`Self::multiply`], for a left side that has only some of the `terms` of each sum.
+    #[inline(always)]
+    pub fn multiply_terms(
+        &self,
+        mut out: ViewMut<'_>,
+        request: Request<'_>,
+        terms: Range<usize>,
+        scratch: &mut Scratch,
+    ) {
         let Request { left, transposed, first, cuts, bias } = request;
-        for piece in panels(first..first + out.columns()) {
-            let (start, end) = (piece.start - first, piece.end - first);
-            let out = out.columns_mut(start..end);
-            if self.shape.len() > L2_CELLS && out.rows() >= LINE {
-                self.expect_after(piece.end, transposed, &mut scratch.prefetcher);
+        let (Shape { rows, columns, .. }, end) = (self.shape, first + out.columns());
+        // With their moments and other layers, more weights do not stay in L2 between products.
+        let is_cold = out.rows() >= LINE && self.shape.len() > caches().l2 / 5;
+        for piece in panels(first..end) {
+            let out = out.columns_mut(piece.start - first..piece.end - first);
+            let merge =
+                bias.map_or(Merge::Replace, |bias| Merge::Biased(&bias[piece.start - first..]));
+            if is_cold {
+                let next = |all: usize| piece.end..all.min((piece.end / PANEL + 1) * PANEL);
+                match transposed {
+                    true => self.expect(next(rows), terms.clone(), &mut scratch.prefetcher),
+                    false => self.expect(terms.clone(), next(columns), &mut scratch.prefetcher),
+                }
             }
             let right = if transposed {
-                let mut turned =
-                    scratch.panel.shaped(self.shape.columns, piece.len(), out.padded_width());
-                self.transpose_rows(turned.view_mut(), piece);
+                let mut turned = scratch.panel.shaped(terms.len(), piece.len(), out.padded_width());
+                self.transpose(turned.view_mut(), piece, terms.clone());
                 turned.into_view()
             } else {
-                self.view(piece)
+                self.view(piece).select_rows(terms.clone())
             };
             let right = Right::prepare(right, &left, &mut scratch.right);
-            let merge = bias.map_or(Merge::Replace, |bias| Merge::Biased(&bias[start..]));
             multiply(out, left, right, cuts, merge, &mut scratch.prefetcher);
         }
     }

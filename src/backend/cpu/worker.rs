@@ -126,7 +126,7 @@ impl<'a> Worker<'a> {
             step: Step::default(),
             job: Arc::clone(job),
             totals: [0.0; 2],
-            errors: vec![0.0; cut.own_leaves() * targets.stride()],
+            errors: vec![0.0; cut.deal.each * targets.stride()],
             holes: Buffer::empty(),
             scratch: Default::default(),
             shard,
@@ -174,10 +174,9 @@ impl<'a> Worker<'a> {
                 (self.step.rows, self.step.unlabelled) =
                     (rows.max(term.batch_size()), term.batch_size());
             }
-            Op::DescendGates => self
-                .gates
-                .iter_mut()
-                .for_each(|gates| gates.descend(self.job.descent.schedule.factor(progress))),
+            Op::SendGates if self.shard.plan.levels[1].is_replicated() => {}
+            Op::SendGates => self.shard.measure_inputs(messages.outbox),
+            Op::DescendGates => self.descend_gates(messages.inboxes),
             Op::SendGradients => self.shard.send_gradients(messages.outbox),
             Op::Descend => self.shard.descend(messages.inboxes, update_of),
             // A short batch leaves its last micro-batches empty.
@@ -195,18 +194,6 @@ impl<'a> Worker<'a> {
                 self.shard.receive(pass, layer, rows, dropout, messages.inboxes)
             }
             Op::Loss => self.measure(task),
-            Op::LearnGates => {
-                let (input, mut sums) = (
-                    &self.shard.levels[0],
-                    self.scratch[0].dense(1, self.shard.levels[0].units.len()),
-                );
-                sums::column_products(
-                    sums.flat_mut(),
-                    input.values.top(rows),
-                    input.deltas.top(rows),
-                );
-                self.gates.iter_mut().for_each(|gates| gates.accumulate(sums.row(0)));
-            }
             Op::Learn(layer) => self.shard.learn(layer, rows, leaf, &update_of(layer)),
         }
     }
@@ -258,6 +245,20 @@ impl<'a> Worker<'a> {
         self.shard.expect_rows(run.x, &run.rows[next]);
     }
 
+    /// Adds up, leaf by leaf, what the owners of the first hidden level have measured.
+    fn descend_gates(&mut self, inboxes: &[Buffer]) {
+        let (inputs, deal) = (self.shard.plan.levels[0].width, self.shard.plan.levels[1].deal);
+        let gates = self.gates.as_mut().expect("the program follows the descent");
+        if deal.owners == 1 {
+            self.shard.measure_inputs(self.scratch[0].dense(1, deal.leaves * inputs).flat_mut());
+        }
+        let inboxes = if deal.owners == 1 { &self.scratch } else { inboxes };
+        for leaf in 0..deal.leaves {
+            gates.accumulate(&inboxes[leaf / deal.each][leaf % deal.each * inputs..]);
+        }
+        gates.descend(self.job.descent.schedule.factor(self.step.progress));
+    }
+
     fn refill(&mut self) {
         let (rows, (input, output)) = (self.step.rows, self.shard.ends());
         let refills =
@@ -305,7 +306,7 @@ impl<'a> Worker<'a> {
             loss::residuals(level.values.top_mut(rows), targets, weights, scale, errors);
             return std::mem::swap(&mut level.values, &mut level.deltas);
         }
-        let mut measure = |rows: Range<usize>, scale: f32| {
+        let mut measure = |rows: Range<usize>, scale: f32, sum: &mut f64| {
             let [scores, targets] =
                 [level.values.view(), targets].map(|all| all.select_rows(rows.clone()));
             classes::cross_entropy(
@@ -314,11 +315,12 @@ impl<'a> Worker<'a> {
                 targets,
                 scale,
                 &mut self.scratch,
+                sum,
             )
         };
         if unlabelled > 0 {
-            measure(0..unlabelled, 1.0 / unlabelled as f32);
+            measure(0..unlabelled, 1.0 / unlabelled as f32, &mut 0.0);
         }
-        errors[0] += measure(unlabelled..rows, per_row);
+        measure(unlabelled..rows, per_row, &mut errors[0]);
     }
 }

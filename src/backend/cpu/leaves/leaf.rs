@@ -93,8 +93,14 @@ impl Leaf {
         let [inputs, mut outputs, mut deltas] = self.pass.ends();
         let targets = self.targets.dense(own.len(), step.targets()).into_view();
         if let Target::Label { .. } = loader.objective.target {
-            self.error =
-                classes::cross_entropy(deltas, outputs.view(), targets, share, &mut self.scratch);
+            classes::cross_entropy(
+                deltas,
+                outputs.view(),
+                targets,
+                share,
+                &mut self.scratch,
+                &mut self.error,
+            );
         } else {
             let targets = if loader.has_inputs_for_targets() { inputs.view() } else { targets };
             let weights = loader
@@ -184,7 +190,14 @@ impl Leaf {
             let ([_, scores, deltas], mut targets) =
                 (pass.ends(), self.targets.dense(rows, step.targets()));
             targets.array_mut().assign(&wanted);
-            classes::cross_entropy(deltas, scores.view(), targets.view(), scale, &mut self.scratch);
+            classes::cross_entropy(
+                deltas,
+                scores.view(),
+                targets.view(),
+                scale,
+                &mut self.scratch,
+                &mut 0.0,
+            );
         };
 
         let [mut inputs, _] = self.pass.level(0);

@@ -15,7 +15,6 @@ use self::network::Network;
 use super::batch::Loader;
 use super::worker::Job;
 use crate::backend::{Backend, Descent, Precision, Progress, Resources, Run};
-use crate::kernels::sums::TREE_LEVELS;
 use crate::kernels::{memory, threads};
 use crate::model::{Architecture, weight_count};
 use crate::objective::{Objective, Teacher};
@@ -24,6 +23,7 @@ use crate::{Layer, Result};
 
 /// A leaf has a gradient of its own, so it should use each weight about this many times.
 const USES: usize = 64;
+const MOST_LEAVES: usize = 16;
 /// Multiply-adds in a forward pass that make it worth waking a thread.
 const THREAD_WORK: usize = 1 << 20;
 
@@ -83,10 +83,8 @@ impl<'a> Engine<'a> {
             .saturating_mul(architecture.layers.iter().map(Layer::work).sum());
         let (weights, rivals) = (weight_count(&architecture.layers), objective.code.rivals());
         let groups = descent.batch_size.div_ceil(rivals);
-        let count = 1
-            << (work / USES / weights)
-                .clamp(1, groups.max(unlabelled).min(1 << TREE_LEVELS))
-                .ilog2();
+        let count =
+            1 << (work / USES / weights).clamp(1, groups.max(unlabelled).min(MOST_LEAVES)).ilog2();
         let leaf_rows = groups.div_ceil(count).saturating_mul(rivals).min(descent.batch_size);
 
         let mixed = resources.precision == Precision::Mixed;

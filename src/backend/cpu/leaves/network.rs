@@ -5,7 +5,7 @@ use ndarray::Array2;
 use super::super::forward::Packed;
 use super::super::weights::panels;
 use crate::Layer;
-use crate::kernels::sums::Parts;
+use crate::kernels::tree::Terms;
 use crate::kernels::update::Update;
 use crate::kernels::{Buffer, Runs, View, ViewMut, padded, threads, transpose};
 use crate::model::Architecture;
@@ -116,7 +116,7 @@ impl Network {
                 update.apply(
                     cells,
                     moments,
-                    &Parts::new(gradients.iter().map(|leaf| &leaf[index][part][start..])),
+                    &Terms::leaves(gradients.iter().map(|leaf| &leaf[index][part][start..])),
                 );
             },
         );
