@@ -2,7 +2,7 @@
 // kernels, whether or not it has a switch for that. Linux turns each CPUID into a signal, which is answered here.
 //
 //     cc -O2 -shared -fPIC benches/hide_avx512.c -o target/hide_avx512.so
-//     LD_PRELOAD=$PWD/target/hide_avx512.so python benches/peers.py
+//     LAYERWISE_SIMD=avx2 LD_PRELOAD=$PWD/target/hide_avx512.so python benches/peers.py
 #define _GNU_SOURCE
 #include <asm/prctl.h>
 #include <cpuid.h>

@@ -2,20 +2,22 @@
 """Prints layerwise's times beside its peers', as Markdown tables.
 
     pip install -r benches/requirements.txt
-    python benches/peers.py [REPORT ...] [--usps FOLDER] [--rounds N]
+    python benches/peers.py [REPORT ...] [--usps FOLDER] [--rounds N] [--seed N]
 
 The contestants take turns on the same data, after a warm-up, so nobody is charged for compiling and
 a noisy machine slows all alike. A time is the median of the rounds, and a ratio is the median of
-each round's ratio.
+each round's ratio. `hide_avx512.c` says how to hold everyone to AVX2.
 """
 
 import argparse
+import os
 import subprocess
 import tempfile
 import time
 import warnings
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
@@ -29,19 +31,20 @@ JOBS = {
     "digits-128": Job([256, 64, 16, 6, 1], 7_291, 128, 20),
     "wide": Job([784, 500, 250, 30], 20_000, 256, 2),
 }
-SHAPES = [
+EXTREMES = [
     Job([37, 19, 5], 50, 16, 200),
-    Job([37, 19, 5], 5_000, 1, 2),
     Job([37, 19, 5], 2_000_000, 4_096, 1),
-    Job([300, 101, 7], 50, 50, 300),
     Job([300, 101, 7], 2_000, 1, 1),
-    Job([300, 101, 7], 20_000, 77, 2),
-    Job([300, 101, 7], 50_000, 4_096, 2),
     Job([2_000, 1_500], 512, 16, 1),
     Job([2_000, 1_500], 4_096, 1_024, 1),
 ]
+PEERS: dict[str, Callable[..., object]] = {
+    "pretrain": rivals.jax_pretrain,
+    "finetune": rivals.jax_finetune,
+    "deep": rivals.jax_deep,
+}
 OPTIONS = (
-    "gaussian, masking, salt and pepper, tied, dropout, weight decay, weight elimination, validation, scaling, "
+    "swap, gaussian, masking, salt and pepper, tied, dropout, weight decay, weight elimination, validation, scaling, "
     "missing cells, f64, column-major, chunks, one thread"
 ).split(", ")
 
@@ -60,6 +63,22 @@ def timer(work: Callable[[], object]) -> Timer:
         return median(times)
 
     return seconds
+
+
+def draw_job(rng: np.random.Generator, columns: tuple[int, int], batches: tuple[int, int]) -> Job:
+    """Two layers, the first with 0.3 to 1.7 units a column, and enough epochs to be timed."""
+    width, batch = (int(np.exp(rng.uniform(*np.log(limits)))) for limits in (columns, batches))
+    units = int(width * rng.uniform(0.3, 1.7))
+    widths, rows = [width, units, 2 + int(units * rng.uniform(0.05, 0.5))], 8_000 // batch * batch
+    return Job(widths, rows, batch, int(np.clip(4e10 / operations("pretrain", Job(widths, rows)), 2, 10)))
+
+
+def operations(verb: str, job: Job) -> int:
+    """Two for each multiply-add of the products. Pre-training's encoding between layers is left out."""
+    weights = [d * h for d, h in pairwise(job.widths)]
+    products = {"pretrain": 5, "finetune": 3, "deep": 6, "encode": 1}[verb] * sum(weights)
+    # No deltas go back through the first layer.
+    return 2 * job.rows * job.epochs * (products - weights[0] * (verb in ("finetune", "deep")))
 
 
 def describe(job: Job) -> str:
@@ -85,10 +104,12 @@ def ratio(above: list[float], below: list[float]) -> str:
 
 
 class Bench:
-    def __init__(self, folder: Path, usps: Path | None, rounds: int) -> None:
+    def __init__(self, folder: Path, usps: Path | None, rounds: int, seed: int) -> None:
         command = ["cargo", "bench", "--quiet", "--bench", "worker", "--", "--serve"]
         pipe = subprocess.PIPE
-        self.worker = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, cwd=Path(__file__).parent)
+        unpatched = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
+        self.worker = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, cwd=Path(__file__).parent, env=unpatched)
+        self.seed = seed
         self.folder, self.usps, self.rounds, self.path = folder, usps, rounds, folder
 
     def data(self, job: Job) -> Array:
@@ -122,22 +143,27 @@ class Bench:
                 results.append(seconds())
         return [results[1:] for results in times]
 
+    def share_of_peak(self, verb: str, job: Job, ours: list[float], peak: list[float]) -> str:
+        """Against bare multiply-adds on every thread, in the best of the same rounds, which took `peak` seconds."""
+        rate = self.ask("peak", job)[1] / min(peak)
+        return f"{operations(verb, job) / median(ours) / rate:.0%} of {rate / 1e9:.0f} GFLOP/s"
+
     def train(self) -> None:
         heading("job", "layerwise, ms", "JAX, ms", "ratio", "share of peak", "error", "JAX's error")
-        for name, job, option in [*((name, job, "") for name, job in JOBS.items()), ("wide", JOBS["wide"], "mixed")]:
-            jax = partial(rivals.jax_pretrain, self.data(job), job)
-            timers = [self.ours("pretrain", job, option), self.ours("peak", job), timer(jax)]
-            ours, peak, *theirs = self.race(*timers, *([timer(partial(jax, "bfloat16"))] if option else []))
-            best, rate = min(theirs, key=median), self.ask("peak", job)[1] / median(peak)
-            operations = 10 * job.rows * job.epochs * sum(d * h for d, h in zip(job.widths, job.widths[1:]))
-            share = f"{operations / median(ours) / rate:.0%} of {rate / 1e9:.0f} GFLOP/s"
-            errors = [f"{error:.4g}" for error in (self.ask("pretrain", job, option)[1], jax())]
-            show(f"{name} {option}".strip(), ms(ours), ms(best), ratio(best, ours), share, *errors)
-        job = JOBS["digits-128"]
-        jax, default = partial(rivals.jax_pretrain, self.data(job), job), job._replace(widths=job.widths[:2])
-        ours, best = self.race(self.ours("default", default), timer(jax))
-        errors = [f"{error:.4g}" for error in (self.ask("default", default)[1], jax())]
-        show("256-64 with defaults, against digits-128", ms(ours), ms(best), ratio(best, ours), "", *errors)
+        for name, job in JOBS.items():
+            self.pretrain(name, job)
+
+    def mixed(self) -> None:
+        heading("job", "layerwise, ms", "JAX's better precision, ms", "ratio", "share of peak", "error", "JAX's error")
+        self.pretrain("wide", JOBS["wide"], "mixed")
+
+    def pretrain(self, name: str, job: Job, option: str = "") -> None:
+        jax = partial(rivals.jax_pretrain, self.data(job), job)
+        timers = [self.ours("pretrain", job, option), self.ours("peak", job), timer(jax)]
+        ours, peak, *theirs = self.race(*timers, *([timer(partial(jax, "bfloat16"))] if option else []))
+        errors = [f"{error:.4g}" for error in (self.ask("pretrain", job, option)[1], jax())]
+        best = min(theirs, key=median)
+        show(name, ms(ours), ms(best), ratio(best, ours), self.share_of_peak("pretrain", job, ours, peak), *errors)
 
     def frameworks(self) -> None:
         heading("job", "layerwise, ms", "PyTorch", "scikit-learn")
@@ -148,14 +174,24 @@ class Bench:
             show(name, ms(ours), *(ratio(times, ours) for times in theirs))
 
     def shapes(self) -> None:
+        """Shapes drawn at random: a quarter of them small, and the rest with large batches."""
+        rng = np.random.default_rng(self.seed)
+        heading(f"seed {self.seed}: ms, ratio to JAX or ONNX Runtime, share of peak", *PEERS, "encode")
+        for columns, batches in [((10, 100), (16, 256))] * 2 + [((100, 800), (200, 1_000))] * 6:
+            job = draw_job(rng, columns, batches)
+            x, cells = self.data(job), []
+            cases = [(verb, job, partial(peer, x, job)) for verb, peer in PEERS.items()]
+            cases += [("encode", job._replace(epochs=1), partial(rivals.onnx_model("encode", job.widths), x))]
+            for verb, case, peer in cases:
+                ours, peak, theirs = self.race(self.ours(verb, case), self.ours("peak", case), timer(peer), rest=0.06)
+                cells.append(f"{ms(ours)}, {ratio(theirs, ours)}, {self.share_of_peak(verb, case, ours, peak)}")
+            show(describe(job), *cells)
+
+    def extremes(self) -> None:
         heading("job", "layerwise, ms", "JAX, ms", "ratio")
-        whole = [Job([30, 16, 4], 20_000, 32, 5), Job([256, 64, 16, 10], 7_291, 32, 10)]
-        whole += [Job([256, 64, 16, 10], 7_291, 128, 20), Job([784, 500, 250, 30], 10_000, 256, 2)]
-        cases: list[tuple[str, Callable[..., object], Job]] = [("pretrain", rivals.jax_pretrain, job) for job in SHAPES]
-        cases += [("finetune", rivals.jax_finetune, job) for job in whole]
-        for verb, jax, job in cases + [("deep", rivals.jax_deep, job) for job in whole]:
-            ours, theirs = self.race(self.ours(verb, job), timer(partial(jax, self.data(job), job)), rest=0.01)
-            show(f"{verb} {describe(job)}", ms(ours), ms(theirs), ratio(theirs, ours))
+        for job in EXTREMES:
+            ours, theirs = self.race(self.ours("pretrain", job), timer(partial(rivals.jax_pretrain, self.data(job), job)))
+            show(describe(job), ms(ours), ms(theirs), ratio(theirs, ours))
 
     def options(self) -> None:
         jobs = [Job([37, 19, 5], 20_000, 32, 5), Job([300, 101, 7], 10_000, 77, 3), Job([64, 16], 300_000, 128, 1)]
@@ -175,9 +211,9 @@ class Bench:
             show(name, *cells)
 
     def inference(self) -> None:
-        verbs = ["encode", "reconstruct", "predict", "scores", "row"]
+        verbs = ["encode", "reconstruct", "predict", "row"]
         heading("ms, and the ratio to ONNX Runtime", *verbs)
-        for widths in [*(JOBS[name].widths for name in ("table", "digits-32", "wide")), [37, 19, 5], [300, 101, 7]]:
+        for widths in (JOBS[name].widths for name in ("table", "digits-32", "wide")):
             job = Job(widths, 50_000)
             x, cells = self.data(job), []
             for verb in verbs:
@@ -218,17 +254,18 @@ class Bench:
 
 
 def main() -> None:
-    reports = ["train", "frameworks", "shapes", "options", "inference", "pca", "outliers"]
+    reports = ["train", "mixed", "frameworks", "shapes", "extremes", "options", "inference", "pca", "outliers"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("reports", nargs="*", default=["train"], help=f"any of {', '.join(reports)}; default: train")
     parser.add_argument("--usps", type=Path, help="the folder of zip.train.gz; without it, synthetic rows stand in")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seed", type=int, default=time.time_ns() % 10**6, help="of the shapes; default: a new one")
     arguments = parser.parse_args()
     if unknown := set(arguments.reports) - set(reports):
         parser.error(f"no such report: {', '.join(unknown)}")
     warnings.filterwarnings("ignore")
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(Path(folder), arguments.usps, arguments.rounds)
+        bench = Bench(Path(folder), arguments.usps, arguments.rounds, arguments.seed)
         for report in arguments.reports:
             getattr(bench, report)()
 

@@ -97,14 +97,6 @@ impl Job<'_> {
                 })
             })?,
             ("pretrain", _) => time(|| Ok(first_error(pretrainer.fit(x)?.history())))?,
-            ("default", _) => {
-                let fit = || Autoencoder::new(widths[0], last).fit(x);
-                (
-                    time_only(fit)?.0,
-                    fit()?.errors(x)?.iter().filter_map(|e| e.to_f64()).sum::<f64>()
-                        / x.nrows() as f64,
-                )
-            }
             ("finetune", option) => {
                 let stack = stack()?;
                 let plain = FineTuner::new(&stack)
@@ -175,6 +167,7 @@ impl Job<'_> {
         let plain = plain.training(training.clone());
         Ok(match self.option {
             "gaussian" => plain.noise(Noise::Gaussian(0.3)),
+            "swap" => plain.noise(Noise::Swap(0.5)),
             "masking" => plain.noise(Noise::Masking(0.3)),
             "salt and pepper" => plain.noise(Noise::SaltAndPepper(0.1)),
             "tied" => plain.tied(true),

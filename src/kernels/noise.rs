@@ -16,6 +16,8 @@ pub(crate) enum Draw<'a> {
     Mask(f32),
     /// Sets it, with this probability, to its column's entry in one of two padded rows.
     Either { probability: f32, low: &'a [f32], high: &'a [f32] },
+    /// Sets it, with this probability, to its column's cell in one of the rows of `donors`.
+    Swap { probability: f32, donors: &'a [f32], shape: (usize, usize) },
 }
 
 /// Applies `draw` to `cells`, which are the columns from `first_column` of some wider rows.
@@ -88,6 +90,22 @@ impl Draw<'_> {
                 let (low, high) = (load(simd, &low[column..]), load(simd, &high[column..]));
                 let extreme = uniform.simd_lt(0.5 * probability).select(low, high);
                 uniform.simd_lt(probability).select(extreme, cell)
+            }
+            Self::Swap { probability, donors, shape: (count, width) } => {
+                // A number below the probability is still uniform, and so also picks the donor.
+                let count = count as f32;
+                let last = donors.len().checked_sub(1).expect("there is a donor");
+                let row: S::u32s = (uniform * (count / probability)).min(count - 1.0).to_int();
+                let places = (row * width as u32 + numbers(simd) + column as u32).min(last as u32);
+                let donated = Vector::<S>::from_fn(
+                    simd,
+                    #[inline(always)]
+                    |lane| {
+                        // SAFETY: no place is past the `last`.
+                        unsafe { *donors.get_unchecked(places[lane] as usize) }
+                    },
+                );
+                uniform.simd_lt(probability).select(donated, cell)
             }
         }
     }

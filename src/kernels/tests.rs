@@ -416,6 +416,15 @@ fn noise_has_its_distribution_and_ignores_how_cells_are_divided() {
         assert!(inputs.iter().zip(&targets).all(|(a, b)| a.is_nan() != b.is_nan()));
         assert_eq!(share(&inputs.slice(s![..;2, ..]).to_owned(), 1.0), 1.0);
         assert_abs_diff_eq!(share(&targets, 2.0), 0.25, epsilon = 0.005);
+        let donors =
+            Array2::from_shape_fn((4, 53), |(row, column)| (100 * row + 100 + column) as f32);
+        let donors = donors.as_slice().unwrap();
+        let swapped = drawn(Draw::Swap { probability: 0.4, donors, shape: (4, 53) });
+        assert_abs_diff_eq!(share(&swapped, 1.0), 0.6, epsilon = 0.005);
+        for donor in [100.0, 200.0, 300.0, 400.0] {
+            let less_column = &swapped - Array1::range(0.0, 53.0, 1.0);
+            assert_abs_diff_eq!(share(&less_column, donor), 0.1, epsilon = 0.005);
+        }
         let salted = drawn(Draw::Either { probability: 0.2, low: &[-3.0; 64], high: &[5.0; 64] });
         for (value, expected) in [(-3.0, 0.1), (5.0, 0.1), (1.0, 0.8)] {
             assert_abs_diff_eq!(share(&salted, value), expected, epsilon = 0.005);

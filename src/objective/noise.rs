@@ -54,9 +54,9 @@ pub(crate) struct Corruption {
     /// Applied one after another.
     pub noises: Vec<Noise>,
     pub ranges: Ranges,
-    is_category: Vec<bool>,
+    pub is_category: Vec<bool>,
     /// Scaled rows, if any cell can be swapped.
-    donors: Array2<f32>,
+    pub donors: Array2<f32>,
 }
 
 impl Corruption {

@@ -142,16 +142,7 @@ impl<'a> Loader<'a> {
                 Noise::Gaussian(deviation) => Draw::Gaussian(deviation as f32),
                 Noise::Masking(p) => Draw::Mask(p as f32),
                 Noise::SaltAndPepper(p) => Draw::Either { probability: p as f32, low, high },
-                Noise::Swap(_) => {
-                    corruption.apply(
-                        noise,
-                        inputs.cells.array_mut(),
-                        inputs.first_column,
-                        key,
-                        |_, _| 0.0,
-                    );
-                    continue;
-                }
+                Noise::Swap(p) => self.swap(p),
             };
             noise::draw(inputs.cells.view_mut(), inputs.first_column, key, draw);
         }
@@ -172,6 +163,10 @@ impl<'a> Loader<'a> {
         scaler.gather(clean.view_mut(), run.x, Pick::Listed(run.rows), 0);
         sums::copy(cells.view_mut(), clean.view());
         for (noise, key) in self.noises(batch) {
+            if let Noise::Swap(p) = noise {
+                noise::draw(cells.view_mut(), 0, key, self.swap(p));
+                continue;
+            }
             if let Noise::Gaussian(_) = noise {
                 normals.flat_mut().fill(0.0);
                 noise::draw(normals.view_mut(), 0, key, Draw::Gaussian(1.0));
@@ -193,6 +188,12 @@ impl<'a> Loader<'a> {
         if self.objective.corrupts(batch.is_training) && gain != 1.0 {
             inputs.cells.flat_mut().iter_mut().for_each(|input| *input *= gain);
         }
+    }
+
+    fn swap(&self, probability: f64) -> Draw<'_> {
+        let donors = &self.objective.corruption.donors;
+        let (shape, donors) = (donors.dim(), donors.as_slice().expect("rows are contiguous"));
+        Draw::Swap { probability: probability as f32, donors, shape }
     }
 
     /// The noises that a `batch` gets, each with its key.
