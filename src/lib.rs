@@ -37,7 +37,8 @@
 //!
 //! `pca` and `files` (`save` and `load`) are on by default. `arrow` adds `Columns::from_arrow`,
 //! `read_arrow` and `to_arrow`, and re-exports the Arrow crates that they use. `onnx` adds
-//! `export_onnx`, `plot` adds SVG plots, and `progress` adds `Training::progress_bar`.
+//! `export_onnx`, `plot` adds SVG plots, and `progress` adds `Training::progress_bar`. `gpu` makes
+//! [`Device::Gpu`] work.
 //!
 //! # One row at a time
 //!
@@ -114,4 +115,5 @@ pub use {arrow_array, arrow_cast, arrow_schema};
 #[doc = include_str!("../docs/pca.md")]
 #[doc = include_str!("../docs/files.md")]
 #[doc = include_str!("../docs/plots.md")]
+#[doc = include_str!("../docs/gpu.md")]
 struct Manual;

@@ -5,6 +5,11 @@
 use crate::Layer;
 use crate::data::{Encoding, Scaler};
 
+/// Adam's β₁ and β₂.
+pub(super) const BETAS: [f32; 2] = [0.9, 0.99];
+/// The largest size of `a`.
+pub(super) const LIMIT: f32 = 8.0;
+
 /// How gates learn.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Gating {
@@ -14,9 +19,9 @@ pub(crate) struct Gating {
 }
 
 pub(super) struct Gates {
-    gating: Gating,
+    pub gating: Gating,
     /// The gate of each input.
-    sources: Vec<usize>,
+    pub sources: Vec<usize>,
     gates: Vec<Gate>,
     /// Each input's gate.
     pub factors: Vec<f32>,
@@ -53,7 +58,6 @@ impl Gates {
 
     /// Takes a step, at this share of the full rate.
     pub fn descend(&mut self, share: f64) {
-        const BETAS: [f32; 2] = [0.9, 0.99];
         self.steps = self.steps.saturating_add(1);
         let (rate, [first, second]) =
             ((share * self.gating.rate) as f32, BETAS.map(|beta| 1.0 - beta.powi(self.steps)));
@@ -61,7 +65,7 @@ impl Gates {
             let g = std::mem::take(gradient) + self.gating.penalty as f32 * *value;
             (*m, *v) =
                 (BETAS[0] * *m + (1.0 - BETAS[0]) * g, BETAS[1] * *v + (1.0 - BETAS[1]) * g * g);
-            *log = (*log - rate * *m / first / (*v / second + 1e-16).sqrt()).clamp(-8.0, 8.0);
+            *log = (*log - rate * *m / first / (*v / second + 1e-16).sqrt()).clamp(-LIMIT, LIMIT);
             *value = log.exp();
         }
         self.factors

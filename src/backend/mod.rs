@@ -4,6 +4,8 @@
 mod cpu;
 mod device;
 mod gates;
+#[cfg(feature = "gpu")]
+mod gpu;
 mod optimizer;
 #[cfg(test)]
 mod reference;
@@ -16,11 +18,11 @@ pub(crate) use gates::Gating;
 pub(crate) use optimizer::Descent;
 pub use optimizer::{Optimizer, Schedule};
 
+use crate::Result;
 use crate::data::{Answers, Table};
 use crate::model::{Architecture, Layer};
 use crate::objective::{Objective, Teacher};
 use crate::random::Key;
-use crate::{Error, GpuFault, Result};
 
 /// A network in training, with its optimiser's state.
 pub(crate) trait Backend: Send {
@@ -55,7 +57,7 @@ pub(crate) struct Run<'a> {
     pub key: Key,
     /// Whether a later run whose `x` is at the same address has the same cells and answers, so that a
     /// back end may keep a copy. A window of chunks does not last.
-    #[expect(dead_code, reason = "the processor reads the rows where they are")]
+    #[cfg_attr(not(feature = "gpu"), expect(dead_code, reason = "the processor needs no copy"))]
     pub is_lasting: bool,
 }
 
@@ -92,9 +94,9 @@ pub enum Precision {
     /// `f32` throughout.
     #[default]
     Single,
-    /// `bf16` products with `f32` sums and weights, which is faster on wide layers. It applies where
-    /// the processor has AVX-512 BF16 and a layer's widths and the batch are all at least 24.
-    /// Elsewhere it is the same as `Single`.
+    /// 16-bit products with `f32` sums and weights, which is faster on wide layers. It applies where
+    /// the processor has AVX-512 BF16 and a layer's widths and the batch are all at least 24, and on
+    /// a GPU with cooperative `f16` matrices. Elsewhere it is the same as `Single`.
     Mixed,
 }
 
@@ -120,7 +122,10 @@ pub(crate) fn open<'a>(
         return Ok(Box::new(reference::Reference::new(architecture, objective, descent)));
     }
     if resources.device == Device::Gpu {
-        return Err(Error::Gpu(GpuFault::NotBuilt));
+        #[cfg(feature = "gpu")]
+        return Ok(Box::new(gpu::Engine::new(architecture, objective, descent, resources)?));
+        #[cfg(not(feature = "gpu"))]
+        return Err(crate::Error::Gpu(crate::GpuFault::NotBuilt));
     }
     let is_plain = architecture.layers.iter().all(Layer::is_plain);
     if !is_plain || objective.code.asks_anything() {

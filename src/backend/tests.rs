@@ -13,9 +13,11 @@ use crate::training::{Defaults, Fit, Problem, Setup};
 use crate::*;
 
 thread_local!(pub(super) static ON_REFERENCE: Cell<bool> = const { Cell::new(false) });
+// The device that is held to the reference.
+thread_local!(pub(super) static DEVICE: Cell<Device> = const { Cell::new(Device::Cpu) });
 
 /// Rows near a surface, which leaves something to learn.
-fn rows(count: usize, columns: usize) -> Array2<f32> {
+pub(super) fn rows(count: usize, columns: usize) -> Array2<f32> {
     let uniform = |seed: u64, shape: (usize, usize)| {
         Array2::from_shape_fn(shape, |(i, j)| 2.0 * Key(seed).child(i as u64).uniform(j) - 1.0)
     };
@@ -44,8 +46,8 @@ fn optimisers(base: Training) -> [Training; 5] {
 }
 
 /// 40 steps on 90 rows, with a short batch in each epoch.
-fn forty_steps() -> Training {
-    Training::new().epochs(10).batch_size(25)
+pub(super) fn forty_steps() -> Training {
+    Training::new().epochs(10).batch_size(25).device(DEVICE.get())
 }
 
 /// The weights and errors that `fit` gives on both back ends must differ by under a thousandth of
@@ -91,10 +93,10 @@ macro_rules! parts {
     };
 }
 
-mod local;
+pub(super) mod local;
 
 #[test]
-fn autoencoders_with_each_activation_noise_and_tying() {
+pub(super) fn autoencoders_with_each_activation_noise_and_tying() {
     let x = rows(90, 70);
     let cases = [
         (Activation::Tanh, Noise::Gaussian(0.0), false),
@@ -112,15 +114,14 @@ fn autoencoders_with_each_activation_noise_and_tying() {
 }
 
 #[test]
-fn batches_of_several_micro_batches() {
-    let (x, base) = (rows(1500, 5), Training::new().epochs(8).batch_size(700));
+pub(super) fn batches_of_several_micro_batches() {
+    let (x, base) = (rows(1500, 5), forty_steps().epochs(8).batch_size(700));
     let denoising = Denoising::new(Autoencoder::new(5, 3), Noise::Masking(0.2));
-    assert_as_specified(base.clone(), |t| parts!(denoising.clone().training(t).fit(&x)));
-    assert_as_specified(base, |t| parts!(Imputer::new().hidden(6).training(t).fit(&x)));
+    assert_as_specified(base, |t| parts!(denoising.clone().training(t).fit(&x)));
 }
 
 #[test]
-fn stacks_with_gaps_and_deep_autoencoders_with_decoupled_decay() {
+pub(super) fn stacks_with_gaps_and_deep_autoencoders_with_decoupled_decay() {
     let (x, gaps) = (rows(90, 12), with_gaps(rows(90, 12)));
     assert_as_specified(forty_steps(), |t| {
         parts!(Pretrainer::new(&[12, 20, 3]).allow_missing(true).training(t).fit(&gaps))
@@ -134,10 +135,12 @@ fn stacks_with_gaps_and_deep_autoencoders_with_decoupled_decay() {
 fn hidden_cells_and_their_refills() {
     let x = with_gaps(rows(90, 12));
     assert_as_specified(forty_steps(), |t| parts!(Imputer::new().hidden(20).training(t).fit(&x)));
+    let (x, base) = (rows(1500, 5), forty_steps().epochs(8).batch_size(700));
+    assert_as_specified(base, |t| parts!(Imputer::new().hidden(6).training(t).fit(&x)));
 }
 
 #[test]
-fn labels_and_values_above_frozen_layers() {
+pub(super) fn labels_and_values_above_frozen_layers() {
     let (x, targets) = (rows(90, 12), with_gaps(rows(90, 2)));
     let stack = Pretrainer::new(&[12, 20, 8]).allow_missing(true).untrained(&x).unwrap();
     for frozen in 0..3 {
@@ -162,7 +165,7 @@ fn mixed() -> (Columns, Array2<f32>) {
 }
 
 #[test]
-fn categories_under_each_noise_and_with_emphasis() {
+pub(super) fn categories_under_each_noise_and_with_emphasis() {
     let (columns, x) = mixed();
     for noise in
         [Noise::Gaussian(0.5), Noise::Masking(0.3), Noise::SaltAndPepper(0.2), Noise::Swap(0.3)]
@@ -177,7 +180,7 @@ fn categories_under_each_noise_and_with_emphasis() {
 }
 
 #[test]
-fn gates_and_row_weights() {
+pub(super) fn gates_and_row_weights() {
     let ((columns, x), values) = (mixed(), rows(90, 2));
     let weights = Vec::from_iter((0..90).map(|row| (row % 3) as f32));
     let fit = |training: Training| {
@@ -210,7 +213,7 @@ fn gates_and_row_weights() {
 }
 
 #[test]
-fn the_adversarial_term() {
+pub(super) fn the_adversarial_term() {
     let (x, pool) = (rows(90, 70), rows(400, 70));
     for (last, classes, frozen) in [(8, 3, 0), (1, 2, 0), (8, 3, 1)] {
         let stack = Pretrainer::new(&[70, 20, last]).untrained(&x).unwrap();
@@ -251,7 +254,7 @@ fn the_schedules_have_their_documented_values() {
 }
 
 #[test]
-fn a_fit_can_be_read_and_given_weights_without_losing_its_place() {
+pub(super) fn a_fit_can_be_read_and_given_weights_without_losing_its_place() {
     let (x, setup, training) = (rows(90, 70), Setup::default(), forty_steps());
     let fit = |between: &dyn Fn(&mut Fit<'_>)| {
         let mut data = setup.prepare(Rows::Table(Table::of(&x)), 70, None).unwrap();

@@ -122,6 +122,7 @@ impl Fold {
     /// The scores that `layers` give the held-out rows.
     pub fn scores(&self, task: &Task<'_>, layers: &[Layer], threads: usize) -> Result<Array2<f32>> {
         let network = Compiled::new(Network::new(task.scaler.clone(), layers.to_vec(), Vec::new()));
+        let network = network.on(task.training().chosen_device())?;
         Ok(task
             .scores(network.pipeline().threads(threads).table(self.x.table(), Readout::Outputs)?))
     }

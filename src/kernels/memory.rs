@@ -43,7 +43,7 @@ pub(crate) fn check_room(bytes: usize) -> Result<(), Error> {
 ///
 /// # Safety
 /// Zero bytes must be a valid value.
-pub unsafe trait Plain: Copy + Send {}
+pub unsafe trait Plain: Copy + Default + Send {}
 // SAFETY: zero bytes are the number 0.
 unsafe impl Plain for f32 {}
 // SAFETY: as above.

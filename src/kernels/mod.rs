@@ -1,6 +1,6 @@
 //! SIMD arithmetic and threads. Each kernel is written once, generic over the instruction set.
 //!
-//! This is the only module with `unsafe`, always behind a safe function that checks its bounds.
+//! Its `unsafe` is always behind a safe function that checks its bounds.
 #![allow(unsafe_code)]
 
 mod activation;

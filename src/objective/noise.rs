@@ -27,6 +27,16 @@ pub enum Noise {
 }
 
 impl Noise {
+    /// The probability that it replaces a cell. Gaussian noise replaces only a category's.
+    pub(crate) fn probability(self) -> f32 {
+        match self {
+            Self::Gaussian(deviation) => {
+                (1.0 - (1.0 + deviation * deviation).sqrt().recip()) as f32
+            }
+            Self::Masking(p) | Self::SaltAndPepper(p) | Self::Swap(p) => p as f32,
+        }
+    }
+
     pub(crate) fn check(self) -> Result<()> {
         match self {
             Self::Gaussian(deviation) => {
@@ -106,10 +116,7 @@ impl Corruption {
         let ([low, high], donors) =
             (self.ranges.starting_at(0), self.donors.as_slice().unwrap_or_default());
         let (count, width) = self.donors.dim();
-        let p = match noise {
-            Noise::Gaussian(deviation) => 1.0 - (1.0 + deviation * deviation).sqrt().recip(),
-            Noise::Masking(p) | Noise::SaltAndPepper(p) | Noise::Swap(p) => p,
-        } as f32;
+        let p = noise.probability();
         for (row, mut cells) in cells.outer_iter_mut().enumerate() {
             let (key, cells) =
                 (key.child(row as u64), cells.as_slice_mut().expect("rows are contiguous"));

@@ -31,6 +31,7 @@ impl<'a, 'b> Codes<'a, 'b> {
         let Some(last) = layers.last() else { return work(self.data) };
         let (scaler, threads) = (self.data.scaler.clone(), training.thread_limit());
         let network = Compiled::new(Network::new(scaler, layers.to_vec(), Vec::new()));
+        let network = network.on(training.chosen_device())?;
         let pipeline = network.pipeline().threads(threads).mixed(training.is_mixed());
         let validation = self
             .data

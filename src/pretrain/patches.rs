@@ -37,6 +37,7 @@ impl Patches {
         (training, key): (&Training, Key),
     ) -> Result<Self> {
         let network = Compiled::new(Network::new(data.scaler.clone(), below.to_vec(), Vec::new()));
+        let network = network.on(training.chosen_device())?;
         let pipeline = network.pipeline().threads(data.threads).mixed(training.is_mixed());
         let (sampler, total) = (Sampler { pipeline, geometry, key }, data.survey.rows);
         let held = (total as f64 * training.hold_out.unwrap_or(0.0)) as usize;

@@ -13,6 +13,7 @@ mod few_labels;
 #[cfg(all(feature = "files", feature = "pca"))]
 mod files;
 mod fine_tuning;
+mod gpu;
 mod gradients;
 mod imputer;
 mod interrupt;

@@ -7,13 +7,16 @@ use std::sync::Arc;
 use super::Formula;
 use super::forward::Packed;
 use super::inference::Pipeline;
+use crate::backend::device::Accelerator;
 use crate::model::{Network, Term};
+use crate::{Device, Error, GpuFault, Result};
 
 #[derive(Clone)]
 pub(crate) struct Compiled {
     network: Network,
     packed: Arc<[Packed]>,
     formula: Option<Arc<Formula>>,
+    accelerator: Option<Arc<dyn Accelerator>>,
     pub threads: usize,
 }
 
@@ -27,14 +30,24 @@ impl Compiled {
         Self {
             packed: network.layers.iter().filter(|_| term.is_none()).map(Packed::new).collect(),
             formula: term.map(|term| Arc::new(Formula::new(term))),
+            accelerator: None,
             network,
             threads: usize::MAX,
         }
     }
 
+    /// The same network, taking whole tables through its layers on this `device`.
+    pub fn on(self, device: Device) -> Result<Self> {
+        if self.formula.is_some() && device != Device::Cpu {
+            return Err(Error::Gpu(GpuFault::Unsupported("an imputer or an outlier detector")));
+        }
+        Ok(Self { accelerator: device.accelerator(&self.network.layers)?, ..self })
+    }
+
     /// The scaling, then every layer or the formula.
     pub fn pipeline(&self) -> Pipeline<'_> {
-        let plain = Pipeline::new(&self.network.scaler, &self.packed, &self.network.members);
+        let plain = Pipeline::new(&self.network.scaler, &self.packed, &self.network.members)
+            .on(self.accelerator.as_deref());
         self.formula.as_ref().map_or(plain, |formula| plain.formula(formula)).threads(self.threads)
     }
 }
@@ -88,6 +101,16 @@ macro_rules! network_accessors {
         pub fn with_threads(mut self, threads: usize) -> Self {
             self.network.threads = threads.max(1);
             self
+        }
+
+        /// The same model, taking arrays of rows through its layers on this `device`, where results differ
+        /// by rounding. Methods for one row stay on the processor. The choice is not saved.
+        ///
+        /// # Errors
+        /// If the device cannot be used, or this is an imputer or a detector and that a GPU.
+        pub fn with_device(mut self, device: $crate::Device) -> $crate::Result<Self> {
+            self.network = self.network.on(device)?;
+            Ok(self)
         }
     };
 }

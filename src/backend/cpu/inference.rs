@@ -1,11 +1,14 @@
 //! Applying finished layers to the caller's rows, a cache-sized block at a time.
 
+mod offload;
+
 use std::cell::RefCell;
 
 use ndarray::{Array1, Array2, ArrayView1, Axis};
 
 use super::Formula;
 use super::forward::{Block, Packed, best_turn};
+use crate::backend::device::Accelerator;
 use crate::data::{Cells, Scaler, Table, with_view};
 use crate::error::check_shape;
 use crate::kernels::affine::Pick;
@@ -70,6 +73,8 @@ pub(crate) struct Pipeline<'a> {
     formula: Option<&'a Formula>,
     /// The first layer that works on transposed blocks, if any does.
     turn: usize,
+    /// What takes whole tables through the layers, if the processor does not, and the first one's place there.
+    offloaded: Option<(&'a dyn Accelerator, usize)>,
 }
 
 thread_local! {
@@ -89,6 +94,7 @@ impl<'a> Pipeline<'a> {
             mixed: false,
             formula: None,
             turn: usize::MAX,
+            offloaded: None,
         }
     }
 
@@ -104,7 +110,12 @@ impl<'a> Pipeline<'a> {
 
     /// Only the layers after the first `depth`, on rows that `scaler` takes.
     pub fn after(self, depth: usize, scaler: &'a Scaler) -> Self {
-        Self { scaler, layers: &self.layers[depth..], ..self }
+        let offloaded = self.offloaded.map(|(accelerator, first)| (accelerator, first + depth));
+        Self { scaler, layers: &self.layers[depth..], offloaded, ..self }
+    }
+
+    pub(super) fn on(self, accelerator: Option<&'a dyn Accelerator>) -> Self {
+        Self { offloaded: accelerator.map(|accelerator| (accelerator, 0)), ..self }
     }
 
     pub fn scaler(self) -> &'a Scaler {
@@ -182,6 +193,9 @@ impl<'a> Pipeline<'a> {
         width: usize,
         finish: &Finish<'_, U>,
     ) -> Result<Array2<U>> {
+        if let Some(offloaded) = self.offloaded.filter(|_| !self.layers.is_empty()) {
+            return self.offload(offloaded, x, width, finish);
+        }
         let (pipeline, rows, fewest) = self.for_blocks_of(x)?;
         memory::check_room(x.rows().saturating_mul(width * size_of::<U>()))?;
         let blocks = Blocks { len: rows * width, fewest, threads: self.threads };
@@ -243,16 +257,32 @@ impl<'a> Pipeline<'a> {
             } else {
                 self.add_members(block, [copy, sum], rows);
             }
-
-            let y = block.current.dense(rows, self.outputs());
-            if !sums::all_finite(y.view()) {
-                self.scaler.scale(block.next.dense(rows, x.columns()), x, WHAT)?;
-                let row = (0..rows).find(|&row| !sums::all_finite(y.view().select_rows(row..row + 1))).unwrap_or(0);
-                return Err(self.scaler.columns().name_in(x.select_rows(row..row + 1).blame_largest(WHAT).after_rows(row)));
-            }
-            finish(Outputs { y, x, spare: [&mut block.next, copy] });
-            Ok(())
+self.conclude(x, (block, copy), finish)
         })
+    }
+
+    /// Gives `finish` the block's current values, which are the outputs for `x`, unless one is not finite.
+    #[inline]
+    fn conclude(
+        self,
+        x: Table<'_>,
+        (block, spare): (&mut Block, &mut Buffer),
+        finish: &mut dyn FnMut(Outputs<'_>),
+    ) -> Result<()> {
+        let rows = x.rows();
+        let y = block.current.dense(rows, self.outputs());
+        if !sums::all_finite(y.view()) {
+            self.scaler.scale(block.next.dense(rows, x.columns()), x, WHAT)?;
+            let row = (0..rows)
+                .find(|&row| !sums::all_finite(y.view().select_rows(row..row + 1)))
+                .unwrap_or(0);
+            return Err(self
+                .scaler
+                .columns()
+                .name_in(x.select_rows(row..row + 1).blame_largest(WHAT).after_rows(row)));
+        }
+        finish(Outputs { y, x, spare: [&mut block.next, spare] });
+        Ok(())
     }
 
     /// Makes the inputs for `x` the block's current values.

@@ -25,7 +25,7 @@ fn images(layers: &[Local]) -> Pretrainer {
 }
 
 #[test]
-fn local_layers_with_each_pooling_under_labels_and_values() {
+pub(in crate::backend) fn local_layers_with_each_pooling_under_labels_and_values() {
     let (x, targets) = (with_gaps(rows(90, 126)), rows(90, 2));
     let classes = labels(&rows(90, 126), 3);
     for (number, layers) in architectures().iter().enumerate() {
@@ -41,7 +41,7 @@ fn local_layers_with_each_pooling_under_labels_and_values() {
 }
 
 #[test]
-fn local_layers_with_unlabelled_rows() {
+pub(in crate::backend) fn local_layers_with_unlabelled_rows() {
     let (x, pool) = (rows(90, 126), rows(50, 126));
     for (layers, classes) in architectures().iter().zip([3, 2]) {
         let stack = images(layers).untrained(&x).unwrap();
@@ -63,7 +63,7 @@ const DEMANDS: [(Sparsity, f64, Activation); 7] = [
 ];
 
 #[test]
-fn sparse_and_contractive_codes() {
+pub(in crate::backend) fn sparse_and_contractive_codes() {
     let x = rows(300, 20);
     for (number, (sparsity, lambda, activation)) in DEMANDS.into_iter().enumerate() {
         let autoencoder = Autoencoder::new(20, 70).activation(activation).tied(number % 2 == 1);
