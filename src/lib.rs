@@ -111,6 +111,7 @@ pub use {arrow_array, arrow_cast, arrow_schema};
 ))]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/guide.md")]
+#[doc = include_str!("../docs/chunks.md")]
 #[doc = include_str!("../docs/tasks.md")]
 #[doc = include_str!("../docs/pca.md")]
 #[doc = include_str!("../docs/files.md")]

@@ -12,6 +12,9 @@ pub enum Stage {
     Whole,
     /// A trial of some settings on held-out rows, counted from 1. Only callbacks see these.
     Trial(usize),
+    /// What a detector or an imputer fits besides its network, such as a Gaussian. Each step counts as an
+    /// epoch, and repeats the network's error so far. Only callbacks see these.
+    ClosedForms,
 }
 
 impl fmt::Display for Stage {
@@ -19,6 +22,7 @@ impl fmt::Display for Stage {
         match self {
             Self::Layer(layer) => write!(f, "layer {layer}"),
             Self::Trial(trial) => write!(f, "trial {trial}"),
+            Self::ClosedForms => f.write_str("statistics"),
             Self::Whole => f.write_str("all layers"),
         }
     }

@@ -7,7 +7,7 @@ use fearless_simd::prelude::*;
 use ndarray::{Array2, ArrayView2, Axis, CowArray, Ix2, s};
 
 use super::Table;
-use crate::kernels::{copy_rows, interrupt, runs, threads};
+use crate::kernels::{Number, copy_rows, interrupt, runs, threads};
 use crate::{Float, Result};
 
 /// The most terms that one product sums, which bounds its rounding in `f32`.
@@ -111,7 +111,7 @@ pub fn vector<S: Simd, T: Float>(simd: S, row: &[T], start: usize) -> f64x8<S> {
 
 /// The inverse of [`vector`].
 #[inline(always)]
-pub fn store<S: Simd, T: Float>(vector: f64x8<S>, row: &mut [T], start: usize) {
+pub fn store<S: Simd, T: Number>(vector: f64x8<S>, row: &mut [T], start: usize) {
     let lanes: [f64; LANES] = vector.into();
     if row.len() >= LANES {
         for (cell, lane) in row[start..][..LANES].iter_mut().zip(lanes) {

@@ -22,6 +22,7 @@ pub trait Chunks {
     fn read_some(&mut self, mut numbers: &[usize], visit: &mut Visitor<'_>) -> Result<usize> {
         let mut first = 0;
         self.read(&mut |chunk| {
+            crate::kernels::interrupt::check();
             let own;
             (own, numbers) =
                 numbers.split_at(numbers.partition_point(|&row| row < first + chunk.rows()));

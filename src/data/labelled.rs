@@ -5,6 +5,7 @@ use std::ops::Deref;
 use ndarray::{ArrayRef1, ArrayRef2, Axis, Ix1};
 
 use super::{Borrowed, Float, Table};
+use crate::kernels::interrupt;
 use crate::{Error, Result};
 
 /// Rows with their answers, which are read a chunk at a time and can be read again.
@@ -97,6 +98,9 @@ where
     fn read(&mut self, visit: &mut LabelledVisitor<'_>) -> Result<()> {
         let failed = |error: E| Error::Source(error.into());
         let mut chunks = self().map_err(failed)?.into_iter();
-        chunks.try_for_each(|chunk| visit(chunk.map_err(failed)?.parts()))
+        chunks.try_for_each(|chunk| {
+            interrupt::check();
+            visit(chunk.map_err(failed)?.parts())
+        })
     }
 }

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
+use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
-use fearless_simd::{dispatch, f64x8};
 use ndarray::azip;
 
 use super::blocks::{Block, LANES, store, vector, vector_starts};
-use crate::kernels::{View, level};
+use crate::kernels::{View, vectorized};
 use crate::{Float, Result};
 
 /// Beyond this, a block's sum could overflow.
@@ -37,7 +37,7 @@ impl Statistics {
     pub fn of<T: Float>(block: &Block<'_, T>, first_row: usize) -> Result<Self> {
         let (shape @ (rows, _), row) = (block.dim(), |i| block.row(i));
         let origin: Vec<f64> = row(0).iter().map(|cell| cell.widen()).collect();
-        let [mut offset, low, high] = dispatch!(level(), simd => scan(simd, shape, row, &origin));
+        let [mut offset, low, high] = vectorized!(0, simd => scan(simd, shape, row, &origin));
         offset.iter_mut().for_each(|sum| *sum /= rows as f64);
 
         let usable = |value: &f64| value.abs() <= LARGEST_CELL;
@@ -56,7 +56,7 @@ impl Statistics {
         let start = |&cell: &f32| if cell.is_nan() { 0.0 } else { cell.into() };
         let origin: Vec<f64> = row(0)[..columns].iter().map(start).collect();
         let [mut offset, low, high, mut variance, present] =
-            dispatch!(level(), simd => scan(simd, shape, row, &origin));
+            vectorized!(0, simd => scan(simd, shape, row, &origin));
         for ((offset, variance), count) in offset.iter_mut().zip(&mut variance).zip(&present) {
             *offset /= count.max(1.0);
             *variance = (*variance / count.max(1.0) - *offset * *offset).max(0.0);

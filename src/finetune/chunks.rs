@@ -105,7 +105,9 @@ impl FineTuner<'_> {
         let mut source = Source::open(read, scaler, training.thread_limit())?;
 
         let cells = start.scaler.len() + source.targets + ROW_OVERHEAD;
-        let is_whole = source.share_out(training.window_rows(cells, weight_count(&start.layers)));
+        // Labels are sooner learned by heart than rows are.
+        let is_whole =
+            source.share_out(training.window_rows(cells, 2 * weight_count(&start.layers)));
         let (key, mut window, mut held) =
             (training.key().stream(random::Stream::Shuffle), Drawn::default(), Drawn::default());
         source.draw((key, 0), &mut window, Some(&mut held))?;

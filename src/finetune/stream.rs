@@ -191,9 +191,10 @@ impl Stream<'_, '_> {
             epochs.saturating_mul(passes),
             Vec::from_iter(best.chains.iter().map(|chain| chain.1)),
         );
+        // Passes over one window teach less than fresh rows do, so it may read up to two rows for each trained on.
         let readings = self
             .readings()
-            .max(all_passes / rows.div_ceil(window))
+            .max(all_passes / rows.div_ceil(2 * window))
             .max(training.epochs.unwrap_or(0))
             .min(all_passes);
         let (limit, mut fits) = (training.thread_limit(), Vec::new());

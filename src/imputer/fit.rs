@@ -4,17 +4,17 @@ use std::ops::ControlFlow;
 
 use super::held::Held;
 use super::linear::{Linear, RARE};
-use super::mix::Mix;
+use super::mix::{DRAWS, Mix};
 use super::{Filling, Imputer, ImputerModel};
 use crate::data::encoding::RAMPS;
 use crate::data::{Encoding, Rows, Scaler, Window, with_view};
 use crate::error::check_columns;
 use crate::kernels::Number;
-use crate::masked::{self, Precision, Row, Sample, with_gap_flags};
+use crate::masked::{self, Precision, Row, Sample, Watch, with_gap_flags};
 use crate::model::{Network, check_widths};
 use crate::random::Stream;
 use crate::training::{Dataset, Defaults, Fit, Problem, Trained, steps_for};
-use crate::{Result, Stage, Stop};
+use crate::{Result, Stage};
 
 /// Refills of a fitted model, and the most before a training step. Later ones change too little to matter.
 const REFILLS: usize = 5;
@@ -58,21 +58,31 @@ impl Imputer {
         if let Rows::Chunks(_) = data.rows {
             fit.expect_new_rows();
         }
-        // A caller who has asked to stop should not wait for the rounds.
-        let rounds = |fit: &Fit<'_>| if fit.history().stop == Stop::Callback { 0 } else { ROUNDS };
+        let (watch, layers) = (Watch::new(training), fit.kept_layers()?);
         let rest = sample.hiding(|row, column| held.cells[[row, column]]);
-        let linear = Linear::fit([&sample, &rest], rounds(&fit), key.child(0))?;
-        let mut mix =
-            Mix::fit(linear, (&filling, &fit.kept_layers()?), [&sample, &rest], key.child(1))?;
+        let error = |fit: &Fit<'_>| fit.history().error().unwrap_or(fit.history().baseline);
+        watch.note(fit.history());
+        let mut mix = watch.run((ROUNDS + DRAWS as usize, error(&fit)), |steps| {
+            let (rounds, rows) =
+                if steps.is_some() { (ROUNDS, usize::MAX) } else { (0, Sample::few(&scaler)) };
+            let every = sample.len().div_ceil(rows);
+            let [all, rest] =
+                [&sample, &rest].map(|own| own.filter(|row| row % every == 0).watched(steps));
+            let linear = Linear::fit([&all, &rest], rounds, key.child(0))?;
+            Mix::fit(linear, (&filling, &layers), [&all, &rest], key.child(1))
+        })?;
 
-        while !fit.is_finished() {
+        while !fit.is_finished() && !watch.is_stopped() {
             fit.advance(&mut data)?;
         }
-        if rounds(&fit) > 0 {
-            mix.linear = Linear::fit([&sample; 2], rounds(&fit), key.child(0))?;
-        }
+        watch.note(fit.history());
+        mix.linear = watch.run((ROUNDS, error(&fit)), |steps| match steps {
+            Some(_) => Linear::fit([&sample.clone().watched(steps); 2], ROUNDS, key.child(0)),
+            None => Ok(mix.linear.clone()),
+        })?;
         let Trained { layers, history } = fit.finish()?;
-        Ok(ImputerModel::new(Network::new(scaler, layers, vec![history]), filling, Some(mix)))
+        let network = Network::new(scaler, layers, vec![watch.record(history)]);
+        Ok(ImputerModel::new(network, filling, Some(mix)))
     }
 
     fn problem(&self, data: &mut Dataset<'_>, filling: &Filling) -> Result<Problem<'static>> {

@@ -15,7 +15,7 @@ const PRIOR_CELLS: f64 = 100.0;
 /// A guess that hardly varies must get no weight by luck, above all the network's, which trains on.
 const RIDGE: [f64; 2] = [0.1, 1.0];
 /// The draws that estimate a cell's deviation, and the size that 90% of Student's t stay within for so many.
-const DRAWS: u64 = 6;
+pub(super) const DRAWS: u64 = 6;
 const STUDENT_90: f64 = 1.943;
 /// Rows are tried with at least this share of gaps, since those to be filled may have more than these.
 const FEWEST_GAPS: f32 = 0.3;
@@ -60,6 +60,7 @@ impl Mix {
         for draw in 0..DRAWS {
             variances += &(linear.errors(&tried, key.stream(Stream::Noise).child(draw))?.pow2()
                 / DRAWS as f32);
+            tried.finish_step()?;
         }
         let mut trials = Vec::from_iter((0..columns).map(|_| Vec::new()));
         let (truth, were_gaps, are_gaps) = (all.features(), all.gaps(), rest.gaps());

@@ -6,7 +6,7 @@ use ndarray::{Array2, ArrayRef2, ArrayView1, ArrayViewMut1};
 
 use super::Filling;
 use super::mix::Mix;
-use crate::backend::{Compiled, network_accessors};
+use crate::backend::{Compiled, Formula, network_accessors};
 use crate::data::Table;
 use crate::masked::Row;
 use crate::model::{Network, Readout, Term, summary, weight_count};
@@ -24,7 +24,10 @@ pub struct ImputerModel {
 impl ImputerModel {
     pub(crate) fn new(network: Network, filling: Filling, mix: Option<Mix>) -> Self {
         let guesses = Self::guesses(&network, &filling, mix.as_ref());
-        Self { network: Compiled::with_formula(network, Some(&guesses)), filling, mix }
+        // No guess is used in a row without gaps.
+        let unused = Term::inputs(network.scaler.width()).pick(0..guesses.width());
+        let formula = Formula::new(&guesses).or_without_gaps(&unused, &network.scaler);
+        Self { network: Compiled::with_formula(network, Some(formula)), filling, mix }
     }
 
     /// Each number in scaled units, and each level's probability.

@@ -18,7 +18,7 @@ impl Training {
         let current = Mutex::new(None::<Bar>);
         self.callback(move |epoch| {
             let mut current = lock(&current);
-            if epoch.epoch == 1 {
+            if epoch.epoch == 1 || current.as_ref().is_some_and(|bar| bar.0.is_finished()) {
                 // A fit that failed, or that another callback stopped, never ended its last bar.
                 *current = None;
             }

@@ -10,6 +10,7 @@ mod bf16;
 pub(crate) mod caches;
 pub(crate) mod cellwise;
 pub(crate) mod classes;
+pub(crate) mod gemm;
 pub(crate) mod groups;
 pub(crate) mod interrupt;
 pub(crate) mod loss;
@@ -25,9 +26,11 @@ mod product;
 pub(crate) mod restore;
 mod runs;
 pub(crate) mod scatter;
-mod simd;
+pub(crate) mod simd;
 pub(crate) mod sums;
 mod sweep;
+#[cfg(feature = "pca")]
+pub(crate) mod symmetric;
 pub(crate) mod tails;
 pub(crate) mod team;
 #[cfg(test)]
@@ -48,6 +51,6 @@ pub(crate) use prefetch::Prefetcher;
 pub(crate) use product::{Merge, multiply};
 pub(crate) use runs::{GROUP, copy_rows, runs};
 pub use simd::instruction_set;
-pub(crate) use simd::level;
+pub(crate) use simd::vectorized;
 pub(crate) use sweep::{Pools, Runs, Sweep};
 pub(crate) use transpose::transpose;

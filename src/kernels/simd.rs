@@ -72,7 +72,7 @@ macro_rules! vectorized {
         result
     }};
 }
-pub(super) use vectorized;
+pub(crate) use vectorized;
 
 /// The native vector of `f32`.
 pub(super) type Vector<S> = <S as Simd>::f32s;

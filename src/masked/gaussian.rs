@@ -3,14 +3,14 @@
 
 use std::ops::Range;
 
-use ndarray::{Array1, Array2, ArrayView2, Axis, s};
+use ndarray::{Array1, Array2, Axis, s};
 use ndarray_rand::RandomExt;
 use rand::SeedableRng;
 use rand_distr::StandardNormal;
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::{Row, Sample};
-use crate::data::linear::inverse_root;
+use crate::data::linear::{covariance, inverse_root, product};
 use crate::model::Term;
 use crate::random::Key;
 use crate::{Activation, Layer, Result};
@@ -20,7 +20,7 @@ const BLOCK: usize = 512;
 /// Steps of conjugate gradients that fill a row's gaps. Saved models rely on this number.
 const STEPS: usize = 8;
 /// Rounds of expectation-maximisation on rows with gaps.
-const ROUNDS: usize = 5;
+pub(crate) const ROUNDS: usize = 5;
 
 /// A block-diagonal inverse covariance, as a linear layer for each block.
 #[derive(Clone, Debug, PartialEq)]
@@ -58,7 +58,7 @@ impl Precision {
         loop {
             let (mut layers, mut variances) = (Vec::new(), Vec::new());
             for block in Self::blocks(r.ncols()) {
-                let mut s = covariance(r.slice(s![.., block.clone()]));
+                let mut s = covariance(r.slice(s![.., block.clone()]), sample.threads());
                 // With few rows for each feature, relations appear by chance.
                 let ridge = (block.len() as f64 / r.nrows() as f64).powi(5).clamp(1e-6, 0.01);
                 let mut v = given.slice_mut(s![block.clone()]);
@@ -70,7 +70,7 @@ impl Precision {
                 v.assign(&inverse_root(s.view()).pow2().sum_axis(Axis(0)).recip());
                 s.diag_mut().scaled_add(noise, &v);
                 let root = inverse_root(s.view());
-                let p = root.t().dot(&root);
+                let p = product(root.t(), root.view());
                 // diag(P·S·P) / diag(P)²
                 variances.extend((1.0 - noise * p.pow2().dot(&v) / p.diag()) / p.diag());
                 layers.push(Layer::from_weights(p.mapv(|p| p as f32), Activation::Linear));
@@ -79,7 +79,9 @@ impl Precision {
             if row.known.is_none() || round == ROUNDS {
                 return Ok((precision, variances.iter().map(|&v| (v as f32).max(1e-9)).collect()));
             }
-            (r, round) = (sample.compute(&precision.complete(residuals, &row))?, round + 1);
+            (r, round) =
+                (sample.compute_or(&precision.complete(residuals, &row), residuals)?, round + 1);
+            sample.finish_step()?;
         }
     }
 
@@ -93,9 +95,10 @@ impl Precision {
         };
         let u = Self(self.0.iter().map(root).collect()).times(&row.features);
         let normal = normal(sample.features().dim(), key);
-        sample
-            .with_features(&normal)
-            .compute(&(&u - self.complete(&row.where_known(u.clone()), &row)))
+        sample.with_features(&normal).compute_or(
+            &(&u - self.complete(&row.where_known(u.clone()), &row)),
+            &(&row.features * 0.0),
+        )
     }
 
     pub fn diagonal(&self) -> Array1<f32> {
@@ -154,11 +157,16 @@ impl Gaussian {
         let inverse = |parts: &[Array2<f32>], diagonal: &Array1<f32>| {
             let of_block = |block: Range<usize>| {
                 let mut s = Array2::from_diag(&diagonal.slice(s![block.clone()]).mapv(f64::from));
-                parts.iter().for_each(|part| s += &covariance(part.slice(s![.., block.clone()])));
+                parts.iter().for_each(|part| {
+                    s += &covariance(part.slice(s![.., block.clone()]), sample.threads())
+                });
                 // This keeps it definite in `f32`, in any units.
                 s.diag_mut().mapv_inplace(|s| s * (1.0 + 1e-4));
                 let root = inverse_root(s.view());
-                Layer::from_weights(root.t().dot(&root).mapv(|p| p as f32), Activation::Linear)
+                Layer::from_weights(
+                    product(root.t(), root.view()).mapv(|p| p as f32),
+                    Activation::Linear,
+                )
             };
             Precision(Precision::blocks(mean.len()).map(of_block).collect())
         };
@@ -166,8 +174,9 @@ impl Gaussian {
         let lost = r.pow2().sum_axis(Axis(0)) / r.nrows() as f32 * (known.recip() - 1.0);
         let mut precision = inverse(&[r], &(lost + floor));
         for round in (0..rounds as u64).filter(|_| row.known.is_some()) {
-            let completed = sample.compute(&precision.complete(&centred, &row))?;
+            let completed = sample.compute_or(&precision.complete(&centred, &row), &centred)?;
             precision = inverse(&[completed, precision.errors(sample, key.child(round))?], floor);
+            sample.finish_step()?;
         }
         Ok(Self { mean, precision })
     }
@@ -186,13 +195,4 @@ impl Gaussian {
 /// Independent standard normal numbers.
 pub(crate) fn normal(shape: (usize, usize), key: Key) -> Array2<f32> {
     Array2::random_using(shape, StandardNormal, &mut Xoshiro256PlusPlus::seed_from_u64(key.0))
-}
-
-/// `rᵀ·r / n`, in `f64` because a tight relation is a small difference of its entries.
-fn covariance(r: ArrayView2<'_, f32>) -> Array2<f64> {
-    let mut sum = Array2::zeros((r.ncols(), r.ncols()));
-    for rows in r.axis_chunks_iter(Axis(0), 512).map(|rows| rows.mapv(f64::from)) {
-        ndarray::linalg::general_mat_mul(1.0 / r.nrows() as f64, &rows.t(), &rows, 1.0, &mut sum);
-    }
-    sum
 }

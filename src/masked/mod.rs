@@ -5,8 +5,10 @@ mod gaussian;
 mod network;
 mod row;
 mod sample;
+mod watch;
 
-pub(crate) use gaussian::{Gaussian, Precision, normal};
+pub(crate) use gaussian::{Gaussian, Precision, ROUNDS, normal};
 pub(crate) use network::{problem, with_gap_flags};
 pub(crate) use row::Row;
 pub(crate) use sample::{Sample, compute, thinned};
+pub(crate) use watch::{Steps, Watch};

@@ -6,7 +6,7 @@ use ndarray::{Array1, ArrayRef2};
 
 use super::DEFAULT_RATE;
 use super::views::Views;
-use crate::backend::{Compiled, network_accessors};
+use crate::backend::{Compiled, Formula, network_accessors};
 use crate::data::Table;
 use crate::error::{check_option, check_rows};
 use crate::model::{Network, Readout, summary, weight_count};
@@ -35,8 +35,16 @@ pub struct OutlierModel {
 impl OutlierModel {
     /// A detector that is not yet calibrated.
     pub(crate) fn new(network: Network, views: Option<Views>) -> Self {
-        let score = views.as_ref().map(|views| views.score(&network));
-        let network = Compiled::with_formula(network, score.as_ref());
+        let formula = views.as_ref().map(|views| {
+            let formula = Formula::new(&views.score(&network));
+            match network.scaler.allow_missing {
+                true => {
+                    formula.or_without_gaps(&views.score_without_gaps(&network), &network.scaler)
+                }
+                false => formula,
+            }
+        });
+        let network = Compiled::with_formula(network, formula);
         Self { network, views, calibration: Vec::new(), rate: None, set_aside: 0 }
     }
 

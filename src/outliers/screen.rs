@@ -7,7 +7,7 @@ use super::{floors, quantile};
 use crate::Result;
 use crate::backend::{Formula, Pipeline};
 use crate::data::{Scaler, Table};
-use crate::masked::{Row, Sample, thinned};
+use crate::masked::{Row, Sample, Steps, thinned};
 use crate::model::{Readout, Term};
 
 /// Without a contamination, at most this share is set aside: those over `WILD` times as far out as the rest.
@@ -16,15 +16,19 @@ const WILD: f32 = 10.0;
 /// With one, a row is spared within this many times the others' `q80 − q50` of their median.
 const FENCE: f32 = 8.0;
 
-/// The numbers of the rows of `x` that count as normal.
+/// Gaussians that are fitted, one after another.
+pub(super) const FITS: usize = 2;
+
+/// The numbers of the rows of `x` that count as normal. Without `steps`, only plain distances decide.
 pub(super) fn normal_rows(
     x: Table<'_>,
     scaler: &Scaler,
     contamination: f64,
-    threads: usize,
+    (threads, steps): (usize, Option<&Steps<'_>>),
 ) -> Result<Vec<usize>> {
     let share = contamination.max(MOST_WILD);
-    let distances = distances_from_the_bulk(x, scaler, (1.0 - 2.0 * share).max(0.5), threads)?;
+    let distances =
+        distances_from_the_bulk(x, scaler, (1.0 - 2.0 * share).max(0.5), (threads, steps))?;
     let point = |share: f64| quantile(distances.view(), share);
     let mut limit = WILD * point(1.0 - MOST_WILD).max(1.0);
     if contamination > 0.0 {
@@ -40,7 +44,7 @@ fn distances_from_the_bulk(
     x: Table<'_>,
     scaler: &Scaler,
     bulk: f64,
-    threads: usize,
+    (threads, steps): (usize, Option<&Steps<'_>>),
 ) -> Result<Array1<f32>> {
     let compute = |term: &Term| {
         let formula = Formula::new(term);
@@ -52,10 +56,11 @@ fn distances_from_the_bulk(
     let norm = |surprises: Term| surprises.min(1e12).squared().sum().sqrt();
     let row = Row::new(scaler, !scaler.findings.missing.is_empty());
     let mut distances = compute(&norm(row.features.squared()))?.remove_axis(Axis(1));
-    for _ in 0..2 {
+    for _ in 0..if steps.is_some() { FITS } else { 0 } {
         let limit = quantile(distances.view(), bulk);
         let nearest = Vec::from_iter((0..x.rows()).filter(|&row| distances[row] <= limit));
-        let sample = Sample::new(scaler, x, &thinned(&nearest, Sample::ENOUGH))?;
+        let sample = Sample::new(scaler, x, &thinned(&nearest, Sample::enough(scaler)))?;
+        let sample = sample.on_threads(threads).watched(steps);
         let cells = Cells::fit(&sample, &(floors(&sample, 0.0) + 1e-3))?;
         let plain = row.where_known(&row.features - &cells.linear.mean).squared().sum();
         let by_cell =

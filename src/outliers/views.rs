@@ -45,6 +45,13 @@ impl Views {
         a.max(b).max(c)
     }
 
+    /// The same bits with far less work, for a row that has no gap and no level that was never seen.
+    pub(super) fn score_without_gaps(&self, network: &Network) -> Term {
+        let parts = self.parts(&network.layers, &Row::new(&network.scaler, false));
+        let [a, b, c] = self.scales.apply(sizes(&parts));
+        a.max(b).max(c)
+    }
+
     /// The three scaled sizes, and then each column's part in each view.
     pub(super) fn explanation(&self, network: &Network) -> Term {
         let parts = self.parts_of_new_rows(network);

@@ -1,17 +1,16 @@
 //! The solver for tall data: eigenvectors of the columns × columns covariance, from one pass.
 
-use faer::Mat;
-use fearless_simd::dispatch;
-use ndarray::ArrayView2;
+use ndarray::{Array2, ArrayView1, ArrayView2};
 
 use super::Pca;
-use super::algebra::{Real, Workspaces, reciprocal, write_lower_square};
+use super::algebra::{Workspaces, reciprocal};
 use super::eigen::{Eigen, dense_eigen};
 use super::frame::{Frame, Shift};
-use crate::Result;
 use crate::data::blocks::{BLOCK, Block, fill_partials, partials};
 use crate::data::{Statistics, Table};
-use crate::kernels::level;
+use crate::kernels::gemm::{Real, Sums, lower_square};
+use crate::kernels::vectorized;
+use crate::{Float, Result};
 
 /// A covariance matrix in the making.
 #[derive(Default)]
@@ -46,13 +45,13 @@ impl Covariance {
     /// The products of all rows, if there are any.
     pub fn merged(self) -> Option<Scatter> {
         self.partials.into_iter().flatten().reduce(|mut scatter, more| {
-            scatter.merge(more.statistics, &more.lower);
+            scatter.merge(more.statistics, more.lower.view());
             scatter
         })
     }
 }
 
-fn add_rows<T: Real>(
+fn add_rows<T: Real + Float>(
     partials: &mut [Option<Scatter>],
     workspaces: &Workspaces<T>,
     x: ArrayView2<'_, T>,
@@ -61,15 +60,13 @@ fn add_rows<T: Real>(
     fill_partials(partials, x.nrows(), BLOCK, threads, |partial, range, threads| {
         let rows = Block::new(x, range.clone(), 0..x.ncols());
         let statistics = Statistics::of(&rows, range.start)?;
-        workspaces.with(x.ncols(), |[block, square]| {
-            Shift::by_range(&statistics).load(&rows, 0, block);
-            write_lower_square(square.as_mut(), block.as_ref(), threads);
+        workspaces.with(|[block, square]| {
+            let block = Shift::by_range(&statistics).load(&rows, 0, block);
+            let mut square = square.matrix((x.ncols(), x.ncols()));
+            lower_square(square.view_mut(), block, Sums::Replace, threads);
             match partial {
-                Some(scatter) => scatter.merge(statistics, square),
-                None => {
-                    let lower = faer::zip!(&*square).map(|faer::unzip!(cell)| cell.widen());
-                    *partial = Some(Scatter { statistics, lower });
-                }
+                Some(scatter) => scatter.merge(statistics, square.view()),
+                None => *partial = Some(Scatter { statistics, lower: square.mapv(T::widen) }),
             }
         });
         Ok(())
@@ -80,17 +77,17 @@ fn add_rows<T: Real>(
 #[derive(Clone, Debug)]
 pub struct Scatter {
     pub statistics: Statistics,
-    pub lower: Mat<f64>,
+    pub lower: Array2<f64>,
 }
 
 impl Scatter {
-    /// From the `cells` of the lower triangle, column after column.
+    /// From the `cells` of the lower triangle, row after row.
     pub fn from_triangle(statistics: Statistics, mut cells: &[f64]) -> Self {
         let side = statistics.columns().len();
-        let mut lower = Mat::zeros(side, side);
-        for j in 0..side {
-            let column = cells.split_off(..side - j).expect("there are enough cells");
-            lower.col_as_slice_mut(j)[j..].copy_from_slice(column);
+        let mut lower = Array2::zeros((side, side));
+        for (i, mut row) in lower.outer_iter_mut().enumerate() {
+            let own = cells.split_off(..=i).expect("there are enough cells");
+            row.iter_mut().zip(own).for_each(|(cell, own)| *cell = *own);
         }
         Self { statistics, lower }
     }
@@ -109,25 +106,28 @@ impl Scatter {
         let weight = if options.centre { 0.0 } else { (rows as f64).sqrt() };
         let mean: Vec<f64> =
             columns.clone().map(|j| weight * statistics.mean(j) * factor[j]).collect();
-        for j in columns.clone() {
-            for (i, cell) in lower.col_as_slice_mut(j).iter_mut().enumerate().skip(j) {
-                *cell = *cell * rescale[i] * rescale[j] + mean[i] * mean[j];
+        for (i, row) in lower.outer_iter_mut().enumerate() {
+            let cells = &mut row.into_slice().expect("it is contiguous")[..=i];
+            for (cell, (rescale_j, mean_j)) in cells.iter_mut().zip(rescale.iter().zip(&mean)) {
+                *cell = *cell * rescale[i] * rescale_j + mean[i] * mean_j;
             }
         }
 
-        let mut eigen = dense_eigen(lower, options.keep, rounding, frame.threads)?;
         // Products round in proportion to their own two columns. So a component that lies among
         // small columns is known well, even beside huge ones.
         let noise = 8.0 * (columns.len() as f64).sqrt() * rounding;
         let spread = |(j, loading): (usize, &f64)| squares[j] * (loading * rescale[j]).powi(2);
-        eigen.zero_noise(|vector| noise * vector.iter().enumerate().map(spread).sum::<f64>());
-        eigen.truncate(options.keep, frame.total);
+        let noise = |vector: ArrayView1<'_, f64>, _| {
+            noise * vector.iter().enumerate().map(spread).sum::<f64>()
+        };
+        let eigen =
+            dense_eigen(lower, (options.keep, frame.total), (rounding, &noise), frame.threads)?;
         Ok((frame, eigen))
     }
 
     /// Adds other rows' products and those of the gap between the means, in the joint ranges.
     /// Nothing is subtracted, so nothing cancels.
-    pub fn merge<P: Real>(&mut self, other: Statistics, products: &Mat<P>) {
+    pub fn merge<P: Real>(&mut self, other: Statistics, products: ArrayView2<'_, P>) {
         let ranges =
             |statistics: &Statistics| statistics.columns().map(|j| statistics.range(j)).collect();
         let (mut ours, mut theirs): (Vec<f64>, Vec<f64>) =
@@ -142,16 +142,14 @@ impl Scatter {
             gap[j] = gap[j] * factor * weight;
         }
 
-        dispatch!(level(), _simd => {
-            for j in self.statistics.columns() {
-                let (our_j, their_j, gap_j) = (ours[j], theirs[j], gap[j]);
-                let sums = self.lower.col_as_slice_mut(j)[j..].iter_mut();
-                let cells = sums.zip(&products.col_as_slice(j)[j..]);
-                let factors = ours[j..].iter().zip(&theirs[j..]).zip(&gap[j..]);
-                for ((sum, term), ((our_i, their_i), gap_i)) in cells.zip(factors) {
-                    *sum =
-                        *sum * our_i * our_j + term.widen() * their_i * their_j + gap_i * gap_j;
-                }
+        let side = gap.len();
+        let sums = self.lower.as_slice_mut().expect("it is contiguous").chunks_exact_mut(side);
+        let rows = sums.zip(products.to_slice().expect("it is contiguous").chunks_exact(side));
+        vectorized!(0, _simd => for (i, (sums, terms)) in rows.enumerate() {
+            let (our_i, their_i, gap_i) = (ours[i], theirs[i], gap[i]);
+            let factors = ours.iter().zip(&theirs).zip(&gap);
+            for ((sum, term), ((our_j, their_j), gap_j)) in sums[..=i].iter_mut().zip(terms).zip(factors) {
+                *sum = *sum * our_i * our_j + term.widen() * their_i * their_j + gap_i * gap_j;
             }
         });
     }

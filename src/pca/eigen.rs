@@ -1,88 +1,36 @@
-//! Eigenvectors of a symmetric matrix that is held in memory.
+//! The leading eigenvectors of a symmetric matrix that is held in memory.
 
-use faer::diag::Diag;
-use faer::dyn_stack::{MemBuffer, MemStack};
-use faer::linalg::evd::{
-    ComputeEigenvectors, SelfAdjointEvdParams, self_adjoint_evd, self_adjoint_evd_scratch,
-};
-use faer::{Auto, Mat, MatRef, Par};
+use ndarray::{Array2, ArrayView1, ArrayView2, Axis};
 
 use super::Keep;
-use super::algebra::{product, reciprocal};
+use super::algebra::{product, transposed};
 use super::lanczos::Lanczos;
-use crate::{Error, Result};
+use super::spectrum::Spectrum;
+use crate::Result;
 
-/// Eigenvalues from the largest down, and an eigenvector in each column.
+/// How large an eigenvalue the rounding of a matrix could have made along a vector.
+pub type Noise<'a> = dyn Fn(ArrayView1<'_, f64>, f64) -> f64 + 'a;
+
+/// Eigenvalues from the largest down, and an eigenvector in each row.
 pub struct Eigen {
     pub values: Vec<f64>,
-    pub vectors: Mat<f64>,
+    pub vectors: Array2<f64>,
 }
 
 impl Eigen {
-    /// All of them, from the lower triangle of a positive semi-definite matrix.
-    pub fn complete(lower: MatRef<'_, f64>) -> Result<Self> {
-        let side = lower.nrows();
-        let largest = lower.norm_max();
-        if largest < f64::MIN_POSITIVE {
-            return Ok(Self { values: vec![0.0; side], vectors: Mat::identity(side, side) });
-        }
-        let mut matrix = lower * reciprocal(largest);
-        mirror(&mut matrix);
-        // Divide and conquer is quicker, but the QR algorithm is surer where eigenvalues repeat.
-        let mut eigen = Self::decompose(matrix.as_ref(), 128)
-            .or_else(|| Self::decompose(matrix.as_ref(), usize::MAX))
-            .ok_or(Error::NoConvergence { components: side, dimensions: side })?;
-        eigen.values.iter_mut().for_each(|value| *value *= largest);
-        Ok(eigen)
-    }
-
-    /// Divides the problem down to a side of `smallest`. `None` unless the answer is right.
-    fn decompose(matrix: MatRef<'_, f64>, smallest: usize) -> Option<Self> {
-        let side = matrix.nrows();
-        let (mut values, mut vectors) = (Diag::zeros(side), Mat::zeros(side, side));
-        let params = SelfAdjointEvdParams { recursion_threshold: smallest, ..Auto::<f64>::auto() };
-        let all = ComputeEigenvectors::Yes;
-        let scratch = self_adjoint_evd_scratch::<f64>(side, all, Par::Seq, params.into());
-        self_adjoint_evd(
-            matrix,
-            values.as_mut(),
-            Some(vectors.as_mut()),
-            Par::Seq,
-            MemStack::new(&mut MemBuffer::new(scratch)),
-            params.into(),
-        )
-        .ok()?;
-        let values = values.column_vector().iter().rev().copied().collect();
-        Some(Self { values, vectors: vectors.reverse_cols().to_owned() })
-            .filter(|eigen| eigen.solves(matrix))
-    }
-
-    /// Whether VᵀV = I and A·V = V·Λ, tried on one irregular vector, which costs next to nothing.
-    fn solves(&self, matrix: MatRef<'_, f64>) -> bool {
-        let (side, vectors) = (matrix.nrows(), self.vectors.as_ref());
-        let probe = Mat::from_fn(side, 1, |i, _| (i as f64 + 1.0).powi(2).sin());
-        let stretched = Mat::from_fn(side, 1, |i, _| probe[(i, 0)] * self.values[i]);
-        let mixed = product(vectors, probe.as_ref(), 1);
-        let skew = product(vectors.transpose(), mixed.as_ref(), 1) - &probe;
-        let residual = product(matrix, mixed.as_ref(), 1) - product(vectors, stretched.as_ref(), 1);
-        let tolerance = 1e-12 * probe.norm_l2();
-        skew.norm_l2() <= tolerance && residual.norm_l2() <= tolerance * self.values[0].abs()
-    }
-
-    /// Sets to zero the eigenvalues that rounding alone could have made: the solver's, or the
-    /// `noise` that the matrix had along their vectors.
-    pub fn zero_noise(&mut self, noise: impl Fn(&[f64]) -> f64) {
-        let solver_noise = 4.0 * f64::EPSILON * self.values[0].abs();
-        for (index, value) in self.values.iter_mut().enumerate() {
-            if *value <= solver_noise + noise(self.vectors.col_as_slice(index)) {
+    /// Sets to zero the eigenvalues that rounding alone could have made: the solver's, or the matrix's
+    /// `noise`, which is given a vector and the largest eigenvalue.
+    pub fn zero_noise(&mut self, noise: &Noise<'_>) {
+        let largest = self.values[0].abs();
+        for (value, vector) in self.values.iter_mut().zip(self.vectors.outer_iter()) {
+            if *value <= 4.0 * f64::EPSILON * largest + noise(vector, largest) {
                 *value = 0.0;
             }
         }
         if !self.values.is_sorted_by(|a, b| a >= b) {
             let mut order: Vec<usize> = (0..self.values.len()).collect();
             order.sort_by(|&a, &b| self.values[b].total_cmp(&self.values[a]));
-            let side = self.vectors.nrows();
-            self.vectors = Mat::from_fn(side, order.len(), |i, j| self.vectors[(i, order[j])]);
+            self.vectors = self.vectors.select(Axis(0), &order);
             self.values = order.iter().map(|&index| self.values[index]).collect();
         }
     }
@@ -91,22 +39,22 @@ impl Eigen {
     pub fn truncate(&mut self, keep: Keep, total: f64) {
         let count = keep.among(&self.values, total).unwrap_or(self.values.len());
         self.values.truncate(count);
-        self.vectors.truncate(self.vectors.nrows(), count);
+        self.vectors.slice_axis_inplace(Axis(0), (..count).into());
     }
 }
 
-/// At least the eigenvectors to `keep`, from a lower triangle whose cells have this `rounding`.
+/// The eigenvectors to `keep` out of a `total`, from a lower triangle whose cells have this `rounding`.
 ///
-/// A few out of many are found much sooner by iteration. If that drags on, all are computed.
+/// A few out of many are found much sooner by iteration. If that drags on, all eigenvalues are computed.
 pub fn dense_eigen(
-    mut matrix: Mat<f64>,
-    keep: Keep,
-    rounding: f64,
+    mut matrix: Array2<f64>,
+    (keep, total): (Keep, f64),
+    (rounding, noise): (f64, &Noise<'_>),
     threads: usize,
 ) -> Result<Eigen> {
     let side = matrix.nrows();
     // Twice the digits take twice the steps.
-    let fewest_blocks = if rounding > f64::EPSILON { 12 } else { 24 };
+    let fewest_blocks = if rounding > f64::EPSILON { 24 } else { 48 };
     if let Keep::Count(count) = keep
         && let block = count.next_multiple_of(8)
         && side >= fewest_blocks * block
@@ -116,25 +64,45 @@ pub fn dense_eigen(
             count,
             block,
             capacity: (side / 4 / block).clamp(4, 8) * block,
-            steps: 2 * side / block,
+            steps: side / block,
             cheap_steps: true,
             tolerance: 64.0 * rounding,
             rounding: f64::EPSILON,
             threads,
         };
-        let multiply = &mut |block: MatRef<'_, f64>| Ok(product(matrix.as_ref(), block, threads));
-        if let Some(eigen) = lanczos.solve(side, multiply)? {
+        let multiply = &mut |block: ArrayView2<'_, f64>| {
+            Ok(transposed(product(matrix.view(), transposed(block).view(), threads).view()))
+        };
+        if let Some(mut eigen) = lanczos.solve(side, multiply)? {
+            eigen.zero_noise(noise);
             return Ok(eigen);
         }
     }
-    Eigen::complete(matrix.as_ref())
+    let spectrum = Spectrum::of(matrix.view())?;
+    drop(matrix);
+    let leading = |count: usize| {
+        let (values, vectors) =
+            (spectrum.values[..count].to_vec(), spectrum.vectors(count, threads));
+        let mut eigen = Eigen { values, vectors };
+        eigen.zero_noise(noise);
+        eigen
+    };
+    let mut eigen = leading(keep.among(&spectrum.values, total).unwrap_or(side));
+    // A smaller eigenvalue may be real where a larger one is only noise.
+    let is_real = |value: &f64| *value > 4.0 * f64::EPSILON * spectrum.values[0];
+    if eigen.values.contains(&0.0) && spectrum.values.get(eigen.values.len()).is_some_and(is_real) {
+        eigen = leading(side);
+    }
+    eigen.truncate(keep, total);
+    Ok(eigen)
 }
 
-/// Copies the lower triangle to the upper one.
-fn mirror(matrix: &mut Mat<f64>) {
-    for j in 0..matrix.ncols() {
-        for i in 0..j {
-            matrix[(i, j)] = matrix[(j, i)];
+/// Copies the lower triangle to the upper one, in squares that stay in the cache.
+fn mirror(matrix: &mut Array2<f64>) {
+    let side = matrix.nrows();
+    for first in (0..side).step_by(32) {
+        for j in 0..side.min(first + 32) {
+            (first.max(j)..side.min(first + 32)).for_each(|i| matrix[[j, i]] = matrix[[i, j]]);
         }
     }
 }

@@ -2,15 +2,15 @@
 
 use std::ops::{ControlFlow::Continue, Range};
 
-use faer::Mat;
-use fearless_simd::dispatch;
+use ndarray::ArrayView2;
 
 use super::Pca;
-use super::algebra::{Real, reciprocal};
+use super::algebra::{Room, Workspaces, reciprocal};
 use super::batches::{read_again, read_batches};
 use crate::data::blocks::{BLOCK, Block, fill_partials, partials, store, vector, vector_starts};
 use crate::data::{Rows, Statistics, Table, with_view};
-use crate::kernels::level;
+use crate::kernels::gemm::Real;
+use crate::kernels::vectorized;
 use crate::{Float, Result};
 
 /// Maps a cell to `(cell − origin − offset) · factor`.
@@ -27,33 +27,38 @@ impl Shift {
         Self { origin: statistics.origin.clone(), offset: statistics.offset.clone(), factor }
     }
 
-    /// Writes the shifted transpose, columns × rows, of a block that starts at `first_column`.
-    pub fn load<T: Float, P: Real>(
+    /// A shifted copy of a block that starts at `first_column`.
+    pub fn load<'a, T: Float, P: Real>(
         &self,
         block: &Block<'_, T>,
         first_column: usize,
-        into: &mut Mat<P>,
-    ) {
-        let (rows, columns) = block.dim();
-        into.resize_with(columns, rows, |_, _| P::narrow(0.0));
-        let origin = &self.origin[first_column..][..columns];
-        let offset = &self.offset[first_column..][..columns];
-        let factor = &self.factor[first_column..][..columns];
-        dispatch!(level(), simd => for index in 0..rows {
-            let (row, shifted) = (&block.row(index)[..columns], &mut into.col_as_slice_mut(index)[..columns]);
+        room: &'a mut Room<P>,
+    ) -> ArrayView2<'a, P> {
+        let (shape @ (_, columns), own) = (block.dim(), first_column..first_column + block.dim().1);
+        let [origin, offset, factor] =
+            [&self.origin, &self.offset, &self.factor].map(|all| &all[own.clone()]);
+        let cells = room.matrix(shape).into_slice().expect("it is contiguous");
+        vectorized!(0, simd => for (index, shifted) in cells.chunks_exact_mut(columns).enumerate() {
+            let row = &block.row(index)[..columns];
+            let (origin, offset, factor) = (&origin[..columns], &offset[..columns], &factor[..columns]);
             for at in vector_starts(columns) {
                 let centred =
                     vector(simd, row, at) - vector(simd, origin, at) - vector(simd, offset, at);
                 store(centred * vector(simd, factor, at), shifted, at);
             }
         });
+        ArrayView2::from_shape(shape, cells).expect("it has that shape")
     }
 
-    /// The shifted transpose, columns × rows, of any part of a table.
-    pub fn tile<P: Real>(&self, x: Table<'_>, rows: Range<usize>, columns: Range<usize>) -> Mat<P> {
-        let (mut tile, first) = (Mat::zeros(columns.len(), rows.len()), columns.start);
-        with_view!(x, x => self.load(&Block::new(x, rows, columns), first, &mut tile));
-        tile
+    /// A shifted copy of any part of a table.
+    pub fn tile<'a, P: Real>(
+        &self,
+        x: Table<'_>,
+        rows: Range<usize>,
+        columns: Range<usize>,
+        room: &'a mut Room<P>,
+    ) -> ArrayView2<'a, P> {
+        with_view!(x, x => self.load(&Block::new(x, rows, columns.clone()), columns.start, room))
     }
 }
 
@@ -119,17 +124,25 @@ impl Frame {
         let statistics = Statistics::merged(parts);
         options.keep.check_data(statistics.rows, columns)?;
 
-        let shift = Shift::by_range(&statistics);
+        let (shift, workspaces) = (Shift::by_range(&statistics), Workspaces::<f64>::default());
         let mut squares = partials(columns, || vec![0.0; columns]);
         read_again(data, &statistics, &mut |batch| {
-            fill_partials(&mut squares, batch.rows(), block / 8, threads, |sums, rows, _| {
-                let tile: Mat<f64> = shift.tile(batch, rows, 0..columns);
-                for row in 0..tile.ncols() {
-                    let cells = sums.iter_mut().zip(tile.col_as_slice(row));
-                    cells.for_each(|(sum, cell)| *sum += cell * cell);
-                }
-                Ok(())
-            })?;
+            fill_partials(
+                &mut squares,
+                batch.rows(),
+                ((1 << 15) / columns).clamp(1, block),
+                threads,
+                |sums, rows, _| {
+                    workspaces.with(|[room, _]| {
+                    let tile = shift.tile(batch, rows, 0..columns, room);
+                    vectorized!(0, _simd => for row in tile.outer_iter() {
+                        let cells = sums.iter_mut().zip(row.to_slice().expect("it is contiguous"));
+                        cells.for_each(|(sum, cell)| *sum += cell * cell);
+                    });
+                });
+                    Ok(())
+                },
+            )?;
             Ok(squares.iter().flatten().all(|sum| sum.is_finite()))
         })?;
         let squares: Vec<f64> =

@@ -1,43 +1,43 @@
 //! The solver for wide data: eigenvectors of the rows × rows matrix X·Xᵀ, which has the same
 //! eigenvalues as XᵀX. Each maps to a component through Xᵀ.
 
-use faer::Mat;
+use ndarray::Array2;
 
 use super::Keep;
-use super::algebra::{GramSchmidt, Real, Workspaces, add, narrowed, write_lower_square};
-use super::eigen::{Eigen, dense_eigen};
+use super::algebra::{GramSchmidt, Workspaces, add, transposed};
+use super::eigen::{Eigen, Noise, dense_eigen};
 use super::frame::Frame;
-use super::iterative::add_transposed_product;
+use super::iterative::add_weighted_rows;
 use crate::Result;
-use crate::data::blocks::{BLOCK, Block, fill_partials, partials};
-use crate::data::{Table, with_view};
+use crate::data::Table;
+use crate::data::blocks::{BLOCK, fill_partials, partials};
+use crate::kernels::gemm::{Real, Sums, lower_square};
 
 /// Solves with products in `P`.
 pub fn solve<P: Real>(table: Table<'_>, frame: &Frame, keep: Keep) -> Result<Eigen> {
     let (rows, columns) = (table.rows(), table.columns());
     let workspaces = Workspaces::<P>::default();
-    let mut sums = partials(rows.saturating_mul(rows), || None);
+    // Wide data is small beside many squares, whose pages would each cost a fault.
+    let mut sums = partials(rows.saturating_mul(4 * rows), || None);
     fill_partials(&mut sums, columns, BLOCK, frame.threads, |sum, strip, threads| {
-        workspaces.with(rows, |[block, square]| {
-            let start = strip.start;
-            with_view!(table, x => frame.shift.load(&Block::new(x, 0..rows, strip), start, block));
-            write_lower_square(square.as_mut(), block.transpose(), threads);
-            add(sum.get_or_insert_with(|| Mat::zeros(rows, rows)).as_mut(), square.as_ref());
+        workspaces.with(|[block, square]| {
+            let (block, mut square) =
+                (frame.shift.tile(table, 0..rows, strip, block), square.matrix((rows, rows)));
+            lower_square(square.view_mut(), block.t(), Sums::Replace, threads);
+            add(sum.get_or_insert_with(|| Array2::zeros((rows, rows))).view_mut(), square.view());
         });
         Ok(())
     })?;
-    let mut gram = Mat::zeros(rows, rows);
-    sums.into_iter().flatten().for_each(|sum| gram += sum);
+    let gram =
+        sums.into_iter().flatten().reduce(|gram, sum| gram + sum).expect("there are columns");
 
-    let mut eigen = dense_eigen(gram, keep, P::ROUNDING, frame.threads)?;
-    let noise = 4.0 * P::ROUNDING * eigen.values[0];
-    eigen.zero_noise(|_| noise);
-    eigen.truncate(keep, frame.total);
-
-    let mut vectors = Mat::zeros(columns, eigen.values.len());
-    let weights = narrowed::<P>(eigen.vectors.as_ref());
-    add_transposed_product(vectors.as_mut(), table, frame, weights.as_ref());
+    let noise: &Noise<'_> = &|_, largest| 4.0 * P::ROUNDING * largest;
+    let Eigen { values, vectors } =
+        dense_eigen(gram, (keep, frame.total), (P::ROUNDING, noise), frame.threads)?;
+    let (weights, mut vectors) =
+        (transposed::<P>(vectors.view()), Array2::zeros((values.len(), columns)));
+    add_weighted_rows(vectors.view_mut(), weights.view(), (table, frame), &workspaces);
     // Besides setting their lengths, this finds directions for components without variance.
-    GramSchmidt::new(frame.threads).run(Mat::zeros(columns, 0).as_ref(), vectors.as_mut())?;
-    Ok(Eigen { values: eigen.values, vectors })
+    GramSchmidt::new(frame.threads).run(Array2::zeros((0, columns)).view(), vectors.view_mut())?;
+    Ok(Eigen { values, vectors })
 }

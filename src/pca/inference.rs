@@ -4,18 +4,21 @@ use std::cell::RefCell;
 use std::fmt;
 use std::sync::OnceLock;
 
-use fearless_simd::dispatch;
-use fearless_simd::prelude::*;
-use ndarray::{Array2, ArrayRef2, ArrayView1, ArrayView2, Axis};
+use ndarray::{Array2, ArrayRef2, ArrayView1, ArrayView2, ArrayViewMut2, Axis};
 
 use super::PcaModel;
-use super::product::{TILE_ROWS, Weights};
-use crate::data::blocks::{Block, LANES};
+use crate::data::blocks::{Block, LANES, vector_starts};
 use crate::data::{Cells, Table};
 use crate::error::check_shape;
-use crate::kernels::level;
+use crate::kernels::gemm::{Panels, TILE_ROWS};
 use crate::kernels::memory::{self, Blocks};
+use crate::kernels::vectorized;
 use crate::{Float, Result};
+
+/// The cells of centred rows that are multiplied at a time.
+const TILE_CELLS: usize = 2048;
+
+type Weights = Panels<f64>;
 
 /// What to compute.
 #[derive(Clone, Copy, PartialEq)]
@@ -30,7 +33,7 @@ pub enum Wanted {
 impl PcaModel {
     pub(super) fn apply<T: Float>(&self, x: &ArrayRef2<T>, wanted: Wanted) -> Result<Array2<T>> {
         let (job, input) = (Job::new(self, wanted, x.ncols())?, Table::of(x).check_size()?);
-        let rows = ((1 << 15) / self.mean.len()).max(1).next_multiple_of(8 * TILE_ROWS);
+        let rows = ((1 << 15) / self.mean.len()).max(1).next_multiple_of(4 * TILE_ROWS);
         let threads = self.runtime.threads.unwrap_or(usize::MAX);
         let blocks = Blocks { len: rows * job.width, fewest: 2, threads };
         let results = memory::fill(x.nrows() * job.width, blocks, |number, out| {
@@ -97,8 +100,18 @@ impl<'a> Job<'a> {
         check_shape(what, input_width, found)?;
         let loading = |k: usize, j: usize| model.components[[k, j]];
         let scale = |k: usize, j: usize| model.code_scale[k] * model.scale[j];
-        let encoder = || Weights::new(columns, components, |j, k| loading(k, j) / scale(k, j));
-        let decoder = || Weights::new(components, columns, |k, j| loading(k, j) * scale(k, j));
+        let encoder = || {
+            Panels::of(
+                Array2::from_shape_fn((columns, components), |(j, k)| loading(k, j) / scale(k, j))
+                    .view(),
+            )
+        };
+        let decoder = || {
+            Panels::of(
+                Array2::from_shape_fn((components, columns), |(k, j)| loading(k, j) * scale(k, j))
+                    .view(),
+            )
+        };
         Ok(Self {
             wanted,
             mean: model.mean.as_slice().expect("the mean is contiguous"),
@@ -120,10 +133,8 @@ impl<'a> Job<'a> {
 
     fn run_typed<T: Float>(&self, x: ArrayView2<T>, first_row: usize, out: &mut [T]) -> Result<()> {
         let block = Block::new(x, first_row..first_row + out.len() / self.width, 0..x.ncols());
-        let failure = ROOM.with_borrow_mut(|room| match block.dim() {
-            (1, _) => dispatch!(level(), simd => self.run_block::<_, T, 1>(simd, &block, room, out)),
-            _ => dispatch!(level(), simd => self.run_block::<_, T, TILE_ROWS>(simd, &block, room, out)),
-        });
+        let failure =
+            ROOM.with_borrow_mut(|room| vectorized!(0, _simd => self.run_block(&block, room, out)));
         let Some(row) = failure.map(|row| first_row + row) else { return Ok(()) };
         let what = if self.wanted == Wanted::Decoded { "the codes" } else { "the data" };
         Err(T::table(x).select_rows(row..row + 1).blame(what).after_rows(row))
@@ -131,45 +142,45 @@ impl<'a> Job<'a> {
 
     /// Returns the first row whose result is not finite. Any bad cell makes it so.
     #[inline(always)]
-    fn run_block<S: Simd, T: Float, const ROWS: usize>(
+    fn run_block<T: Float>(
         &self,
-        simd: S,
         block: &Block<'_, T>,
         room: &mut Vec<f64>,
         result: &mut [T],
     ) -> Option<usize> {
-        // Rows are padded with zeros to whole vectors.
-        let [d, k] = [self.mean.len(), self.components].map(|len| len.next_multiple_of(LANES));
-        room.clear();
-        room.resize(ROWS * (2 * d + k), 0.0);
-        let (centred, rest) = room.split_at_mut(ROWS * d);
-        let ((codes, decoded), width) = (rest.split_at_mut(ROWS * k), self.width);
+        let (d, k, width) = (self.mean.len(), self.components, self.width);
+        let height = (TILE_CELLS / d).max(1).next_multiple_of(TILE_ROWS).min(block.dim().0);
+        room.resize(room.len().max(height * (2 * d + k)), 0.0);
+        let (centred, rest) = room.split_at_mut(height * d);
+        let (codes, decoded) = rest.split_at_mut(height * k);
 
-        for (tile, result) in result.chunks_mut(ROWS * width).enumerate() {
-            for row in 0..result.len() / width {
-                let cells = block.row(tile * ROWS + row);
+        for (tile, result) in result.chunks_mut(height * width).enumerate() {
+            let rows = result.len() / width;
+            for row in 0..rows {
+                let cells = block.row(tile * height + row);
                 match self.encoder {
-                    Some(_) => combine(&mut centred[row * d..], cells, self.mean, |x, m| x - m),
+                    Some(_) => {
+                        combine(&mut centred[row * d..][..d], cells, self.mean, |x, m| x - m)
+                    }
                     None => convert(&mut codes[row * k..], cells),
                 }
             }
-            if let Some(encoder) = &self.encoder {
-                encoder.multiply::<S, ROWS>(simd, centred, codes);
+            if let Some(encoder) = self.encoder {
+                multiply(&mut codes[..rows * k], &centred[..rows * d], rows, encoder);
             }
-            if let Some(decoder) = &self.decoder {
-                decoder.multiply::<S, ROWS>(simd, codes, decoded);
-            }
+            let Some(decoder) = self.decoder else {
+                convert(result, codes);
+                continue;
+            };
+            multiply(&mut decoded[..rows * d], &codes[..rows * k], rows, decoder);
             for (row, result) in result.chunks_mut(width).enumerate() {
                 let (centred, decoded) = (&centred[row * d..][..d], &decoded[row * d..][..d]);
                 match self.wanted {
-                    Wanted::Codes => convert(result, &codes[row * k..]),
-                    Wanted::Decoded | Wanted::Reconstruction => {
-                        combine(result, decoded, self.mean, |x, mean| x + mean);
-                    }
                     Wanted::Errors => result[0] = T::narrow(squared_distance(centred, decoded)),
                     Wanted::ColumnErrors => {
                         combine(result, centred, decoded, |a, b| (a - b).powi(2))
                     }
+                    _ => combine(result, decoded, self.mean, |x, mean| x + mean),
                 }
             }
         }
@@ -188,20 +199,39 @@ fn convert<A: Float, R: Float>(result: &mut [R], cells: &[A]) {
     }
 }
 
+/// `out = left · weights`, for this many `rows`.
+fn multiply(out: &mut [f64], left: &[f64], rows: usize, weights: &Weights) {
+    let out =
+        ArrayViewMut2::from_shape((rows, out.len() / rows), out).expect("they are whole rows");
+    let left =
+        ArrayView2::from_shape((rows, left.len() / rows), left).expect("they are whole rows");
+    weights.multiply(out, left);
+}
+
+/// A loop that the compiler vectorises by itself would leave most of a short row to its scalar tail.
 #[inline(always)]
 fn combine<A: Float, R: Float>(result: &mut [R], a: &[A], b: &[f64], f: impl Fn(f64, f64) -> f64) {
-    for ((result, a), &b) in result.iter_mut().zip(a).zip(b) {
-        *result = R::narrow(f(a.widen(), b));
+    let (a, b) = (&a[..result.len()], &b[..result.len()]);
+    if result.len() < LANES {
+        return (0..result.len()).for_each(|j| result[j] = R::narrow(f(a[j].widen(), b[j])));
+    }
+    for at in vector_starts(result.len()) {
+        let (a, b, mut cells) = (&a[at..][..LANES], &b[at..][..LANES], [R::zero(); LANES]);
+        for lane in 0..LANES {
+            cells[lane] = R::narrow(f(a[lane].widen(), b[lane]));
+        }
+        result[at..][..LANES].copy_from_slice(&cells);
     }
 }
 
 #[inline(always)]
 fn squared_distance(a: &[f64], b: &[f64]) -> f64 {
-    let mut sums = [0.0; LANES];
-    for (a, b) in a.as_chunks::<LANES>().0.iter().zip(b.as_chunks::<LANES>().0) {
+    let (mut sums, (a, a_rest), (b, b_rest)) =
+        ([0.0; LANES], a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
+    for (a, b) in a.iter().zip(b) {
         for lane in 0..LANES {
             sums[lane] += (a[lane] - b[lane]).powi(2);
         }
     }
-    sums.iter().sum()
+    sums.iter().sum::<f64>() + a_rest.iter().zip(b_rest).map(|(a, b)| (a - b).powi(2)).sum::<f64>()
 }

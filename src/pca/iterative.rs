@@ -1,21 +1,22 @@
 //! The solver for data that is large both ways. It forms no square matrix: each step reads the
 //! data to multiply a few vectors by XᵀX.
 
-use faer::{Mat, MatMut, MatRef};
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::Keep;
-use super::algebra::{Real, add, for_bands, narrowed, product};
+use super::algebra::{Workspaces, add, for_bands, transposed};
 use super::batches::read_again;
 use super::eigen::Eigen;
 use super::frame::Frame;
 use super::lanczos::Lanczos;
 use crate::data::blocks::{BLOCK, blocks};
 use crate::data::{Rows, Table};
+use crate::kernels::gemm::{Real, Sums, gemm};
 use crate::{Error, Result};
 
 /// A tile of this size stays in a core's cache between being shifted and being multiplied.
-const TILE_ROWS: usize = 128;
-const TILE_COLUMNS: usize = BLOCK;
+const TILE_ROWS: usize = 96;
+const TILE_COLUMNS: usize = 768;
 
 /// The vectors multiplied in a step. Spare ones speed up convergence where eigenvalues are close.
 pub fn block_width(components: usize) -> usize {
@@ -53,47 +54,64 @@ fn leading<P: Real>(data: &mut Rows<'_>, frame: &Frame, count: usize) -> Result<
         rounding: P::ROUNDING,
         threads: frame.threads,
     };
+    let workspaces = Workspaces::<P>::default();
     let found = lanczos.solve(columns, &mut |vectors| {
-        let mut image = Mat::zeros(columns, vectors.ncols());
-        let vectors = narrowed::<P>(vectors);
+        let (mut image, vectors) = (Array2::zeros(vectors.dim()), transposed::<P>(vectors));
         read_again(data, &frame.statistics, &mut |batch| {
-            let codes = narrowed::<P>(table_product(batch, frame, vectors.as_ref()).as_ref());
-            add_transposed_product(image.as_mut(), batch, frame, codes.as_ref());
-            Ok(codes.is_all_finite() && image.is_all_finite())
+            let codes = codes(vectors.view(), (batch, frame), &workspaces);
+            add_weighted_rows(image.view_mut(), codes.view(), (batch, frame), &workspaces);
+            Ok(codes.sum().is_finite() && image.sum().is_finite())
         })?;
         Ok(image)
     })?;
     let mut eigen = found.ok_or(Error::NoConvergence { components: count, dimensions: columns })?;
-    let noise = 4.0 * P::ROUNDING * eigen.values[0];
-    eigen.zero_noise(|_| noise);
+    eigen.zero_noise(&|_, largest| 4.0 * P::ROUNDING * largest);
     Ok(eigen)
 }
 
 /// `X · vectors`, for the shifted table X.
-fn table_product<P: Real>(table: Table<'_>, frame: &Frame, vectors: MatRef<'_, P>) -> Mat<f64> {
-    let mut result = Mat::zeros(table.rows(), vectors.ncols());
-    let transposed = vectors.transpose().to_owned();
-    for_bands(result.as_mut(), TILE_ROWS, frame.threads, |rows, mut sum| {
-        for columns in blocks(0..table.columns(), TILE_COLUMNS) {
-            let tile: Mat<P> = frame.shift.tile(table, rows.clone(), columns.clone());
-            let term = product(transposed.get(.., columns), tile.as_ref(), 1);
-            add(sum.as_mut(), term.transpose());
-        }
+fn codes<P: Real>(
+    vectors: ArrayView2<'_, P>,
+    (table, frame): (Table<'_>, &Frame),
+    workspaces: &Workspaces<P>,
+) -> Array2<P> {
+    let mut codes = Array2::zeros((table.rows(), vectors.ncols()));
+    for_bands(codes.view_mut(), (Axis(0), TILE_ROWS), frame.threads, |rows, mut out| {
+        let mut sum = Array2::zeros(out.dim());
+        workspaces.with(|[tile, _]| {
+            for columns in blocks(0..table.columns(), TILE_COLUMNS) {
+                let tile = frame.shift.tile(table, rows.clone(), columns.clone(), tile);
+                gemm(out.view_mut(), (tile, vectors.slice(s![columns, ..])), Sums::Replace);
+                add(sum.view_mut(), out.view());
+            }
+            out.zip_mut_with(&sum, |out, &sum| *out = P::narrow(sum));
+        });
     });
-    result
+    codes
 }
 
-/// `sum += Xᵀ · weights`, for the shifted table X.
-pub fn add_transposed_product<P: Real>(
-    sum: MatMut<'_, f64>,
-    table: Table<'_>,
-    frame: &Frame,
-    weights: MatRef<'_, P>,
+/// `sum += weightsᵀ · X`, for the shifted table X.
+pub fn add_weighted_rows<P: Real>(
+    sum: ArrayViewMut2<'_, f64>,
+    weights: ArrayView2<'_, P>,
+    (table, frame): (Table<'_>, &Frame),
+    workspaces: &Workspaces<P>,
 ) {
-    for_bands(sum, TILE_COLUMNS, frame.threads, |columns, mut sum| {
-        for rows in blocks(0..table.rows(), TILE_ROWS) {
-            let tile: Mat<P> = frame.shift.tile(table, rows.clone(), columns.clone());
-            add(sum.as_mut(), product(tile.as_ref(), weights.get(rows, ..), 1).as_ref());
-        }
+    for_bands(sum, (Axis(1), TILE_COLUMNS), frame.threads, |columns, mut sum| {
+        workspaces.with(|[tile, term]| {
+            let mut term = term.matrix(sum.dim());
+            for block in blocks(0..table.rows(), BLOCK) {
+                for rows in blocks(block.clone(), TILE_ROWS) {
+                    let sums = if rows.start == block.start { Sums::Replace } else { Sums::Add };
+                    let tile = frame.shift.tile(table, rows.clone(), columns.clone(), tile);
+                    gemm(
+                        term.view_mut(),
+                        (weights.slice(s![rows, ..]).reversed_axes(), tile),
+                        sums,
+                    );
+                }
+                add(sum.view_mut(), term.view());
+            }
+        });
     });
 }

@@ -1,14 +1,15 @@
 //! The leading eigenvectors of a matrix that is known only by its products: block Lanczos with
 //! full orthogonalisation and thick restarts.
 
-use faer::{Mat, MatRef};
+use ndarray::{Array2, ArrayView2, Axis, s};
 
 use super::algebra::{GramSchmidt, product, project_out};
 use super::eigen::Eigen;
+use super::spectrum::Spectrum;
 use crate::Result;
 
-/// Multiplies a block of columns by a positive semi-definite matrix.
-pub type Multiply<'a> = dyn FnMut(MatRef<'_, f64>) -> Result<Mat<f64>> + 'a;
+/// Multiplies a block of rows by a positive semi-definite matrix.
+pub type Multiply<'a> = dyn FnMut(ArrayView2<'_, f64>) -> Result<Array2<f64>> + 'a;
 
 /// What to look for, and how hard.
 pub struct Lanczos {
@@ -34,46 +35,48 @@ impl Lanczos {
     pub fn solve(&self, side: usize, multiply: &mut Multiply<'_>) -> Result<Option<Eigen>> {
         let (capacity, threads) = (self.capacity.min(side), self.threads);
         let mut gram_schmidt = GramSchmidt::new(threads);
-        let mut basis = Mat::zeros(side, capacity);
-        // The lower triangle of basisᵀ · A · basis.
-        let mut projected = Mat::zeros(capacity, capacity);
+        let mut basis = Array2::zeros((capacity, side));
+        // The lower triangle of basis · A · basisᵀ.
+        let mut projected = Array2::zeros((capacity, capacity));
         let mut held = 0;
         // Orthonormalising turns zeros into random directions.
-        let mut next = Mat::zeros(side, self.block);
+        let mut next = Array2::zeros((self.block, side));
 
         for _ in 0..self.steps {
             let (old, width) = (held, self.block.min(side - held));
             held += width;
-            let (known, mut fresh) = basis.get_mut(.., ..held).split_at_col_mut(old);
-            fresh.copy_from(next.get(.., ..width));
-            gram_schmidt.run(known.as_ref(), fresh.as_mut())?;
+            let (known, mut fresh) = basis.slice_mut(s![..held, ..]).split_at(Axis(0), old);
+            fresh.assign(&next.slice(s![..width, ..]));
+            gram_schmidt.run(known.view(), fresh.view_mut())?;
 
-            next = multiply(fresh.as_ref())?;
-            let overlaps = project_out(basis.get(.., ..held), next.as_mut(), threads);
-            projected.get_mut(old..held, ..held).copy_from(overlaps.transpose());
+            next = multiply(fresh.view())?;
+            let known = basis.slice(s![..held, ..]);
+            let overlaps = project_out(known, next.view_mut(), threads);
+            projected.slice_mut(s![old..held, ..held]).assign(&overlaps.t());
             let full = held == side || (capacity < side && held + self.block > capacity);
             if self.cheap_steps && !full {
                 continue;
             }
 
-            let Eigen { mut values, vectors } = Eigen::complete(projected.get(..held, ..held))?;
-            let leading = |count| product(basis.get(.., ..held), vectors.get(.., ..count), threads);
-
+            let spectrum = Spectrum::of(projected.slice(s![..held, ..held]))?;
+            let (values, mixes) = (&spectrum.values, spectrum.vectors(self.count, threads));
             // Only the newest block's product reaches outside the basis.
-            let residuals = product(next.as_ref(), vectors.get(old.., ..self.count), threads);
-            let limit =
-                |j: usize| self.tolerance * values[j].abs() + 2.0 * self.rounding * values[0];
-            if held == side || (0..self.count).all(|j| residuals.col(j).norm_l2() <= limit(j)) {
-                values.truncate(self.count);
-                return Ok(Some(Eigen { values, vectors: leading(self.count) }));
+            let residuals = product(mixes.slice(s![.., old..]), next.view(), threads);
+            let has_converged = residuals.outer_iter().zip(values).all(|(residual, value)| {
+                let limit = self.tolerance * value.abs() + 2.0 * self.rounding * values[0];
+                residual.dot(&residual).sqrt() <= limit
+            });
+            if held == side || has_converged {
+                let vectors = product(mixes.view(), known, threads);
+                return Ok(Some(Eigen { values: values[..self.count].to_vec(), vectors }));
             }
 
             if full {
-                let best = leading(capacity / 2);
-                held = best.ncols();
-                basis.get_mut(.., ..held).copy_from(best);
-                projected.as_mut().fill(0.0);
-                (0..held).for_each(|j| projected[(j, j)] = values[j]);
+                held = capacity / 2;
+                let best = product(spectrum.vectors(held, threads).view(), known, threads);
+                basis.slice_mut(s![..held, ..]).assign(&best);
+                projected.fill(0.0);
+                (0..held).for_each(|j| projected[[j, j]] = values[j]);
             }
         }
         Ok(None)

@@ -16,8 +16,8 @@ mod iterative;
 mod lanczos;
 mod model;
 mod moments;
-mod product;
 mod solve;
+mod spectrum;
 
 use ndarray::ArrayRef2;
 

@@ -56,7 +56,9 @@ impl PcaMoments {
         match (&mut self.scatter, &other.scatter) {
             (_, None) => return Ok(self),
             (None, _) => return Ok(other.clone()),
-            (Some(ours), Some(theirs)) => ours.merge(theirs.statistics.clone(), &theirs.lower),
+            (Some(ours), Some(theirs)) => {
+                ours.merge(theirs.statistics.clone(), theirs.lower.view())
+            }
         }
         Ok(Self { rounding: self.rounding.max(other.rounding), ..self })
     }
@@ -68,7 +70,7 @@ impl PcaMoments {
             &self.scatter
         {
             numbers.extend([origin, offset, low, high].into_iter().flatten());
-            (0..self.columns).for_each(|j| numbers.extend(&lower.col_as_slice(j)[j..]));
+            (0..self.columns).for_each(|i| numbers.extend(lower.row(i).iter().take(i + 1)));
         }
         numbers
     }

@@ -2,15 +2,16 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use ndarray::{Array1, Array2};
+use ndarray::{Array1, Array2, ArrayView1};
 
-use super::algebra::{Real, reciprocal};
+use super::algebra::reciprocal;
 use super::batches::{WIDEST_COVARIANCE, batch_rows, read_batches};
 use super::covariance::Covariance;
 use super::eigen::Eigen;
 use super::frame::Frame;
 use super::{Keep, Pca, PcaModel, gram, iterative};
 use crate::data::{Rows, Table};
+use crate::kernels::gemm::Real;
 use crate::{Chunks, Error, Result};
 
 pub fn fit_table(options: &Pca, table: Table<'_>) -> Result<PcaModel> {
@@ -104,7 +105,7 @@ pub fn model(options: &Pca, frame: Frame, eigen: Eigen) -> Result<PcaModel> {
         let usable = [deviation, deviations[0]].into_iter().find(|&d| d >= f64::MIN_POSITIVE);
         usable.filter(|_| options.whiten).unwrap_or(1.0)
     };
-    let signs: Vec<f64> = (0..values.len()).map(|k| sign(eigen.vectors.col_as_slice(k))).collect();
+    let signs: Vec<f64> = eigen.vectors.outer_iter().map(sign).collect();
     let shape = (values.len(), scale.len());
     Ok(PcaModel {
         mean: statistics
@@ -112,7 +113,7 @@ pub fn model(options: &Pca, frame: Frame, eigen: Eigen) -> Result<PcaModel> {
             .map(|j| if options.centre { statistics.mean(j) } else { 0.0 })
             .collect(),
         scale: scale.into(),
-        components: Array2::from_shape_fn(shape, |(k, j)| signs[k] * eigen.vectors[(j, k)]),
+        components: Array2::from_shape_fn(shape, |(k, j)| signs[k] * eigen.vectors[[k, j]]),
         code_scale: deviations.mapv(divisor),
         variance,
         variance_ratio: values.mapv(|value| (value * reciprocal(total)).min(1.0)),
@@ -126,7 +127,7 @@ pub fn model(options: &Pca, frame: Frame, eigen: Eigen) -> Result<PcaModel> {
 }
 
 /// The sign of the largest loading: of the first, where they tie to the rounding of `f32` data.
-fn sign(loadings: &[f64]) -> f64 {
+fn sign(loadings: ArrayView1<'_, f64>) -> f64 {
     let largest = loadings.iter().fold(0.0, |largest, loading| loading.abs().max(largest));
     let first = loadings.iter().find(|loading| loading.abs() >= largest * (1.0 - 1e-5));
     first.map_or(1.0, |loading| loading.signum())

@@ -227,3 +227,39 @@ fn every_option_changes_the_result() {
     imputers.extend([base().hidden(9), base().scaling(Scaling::None)]);
     assert_all_differ(imputers.iter().map(|imputer| imputer.fit(&x)?.impute(&x)));
 }
+
+#[test]
+fn the_closed_forms_are_reported_and_can_be_stopped_at_any_step() -> Result<()> {
+    let (x, caller) = (with_gaps(&surface(600, 6, 1)), std::thread::current().id());
+    // The stages and epochs that a callback sees if it stops at its call number `last`.
+    let watch = |last: usize, fit: &dyn Fn(Training) -> Result<(Stop, bool)>| {
+        let seen = Arc::new(Mutex::new(Vec::new()));
+        let log = Arc::clone(&seen);
+        let (stop, is_usable) = fit(epochs(4).callback(move |epoch| {
+            assert!(std::thread::current().id() == caller && epoch.error.is_finite());
+            let mut log = log.lock().unwrap();
+            log.push((epoch.stage, epoch.epoch, epoch.epochs));
+            if log.len() == last { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        }))?;
+        assert!(is_usable);
+        Ok::<_, Error>((stop, seen.lock().unwrap().clone()))
+    };
+    let imputer = |training| {
+        let model = Imputer::new().hidden(8).training(training).fit(&x)?;
+        Ok((model.history()[0].stop, !model.impute(&x)?.is_any_nan()))
+    };
+    let detector = |training| {
+        let model = OutlierDetector::new().allow_missing(true).training(training).fit(&x)?;
+        Ok((model.history()[0].stop, model.flags(&x)?.iter().filter(|&&flag| flag).count() < 30))
+    };
+    for fit in [&imputer as &dyn Fn(Training) -> _, &detector] {
+        let (stop, all) = watch(0, fit)?;
+        let steps = Vec::from_iter(all.iter().filter(|seen| seen.0 == Stage::ClosedForms));
+        assert!(stop == Stop::Completed && steps.len() >= 20 && all.len() == steps.len() + 4);
+        assert!(steps.windows(2).all(|pair| pair[1].1 == pair[0].1 % pair[0].2 + 1));
+        for last in (1..=all.len()).step_by(5) {
+            assert_eq!(watch(last, fit)?, (Stop::Callback, all[..last].to_vec()));
+        }
+    }
+    Ok(())
+}

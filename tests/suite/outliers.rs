@@ -380,3 +380,19 @@ fn the_other_rows_still_train_when_most_are_alike() -> Result<()> {
     assert!(detector.scores(&strange)?[0] > 2.0 * highest);
     Ok(())
 }
+
+#[test]
+fn a_row_scores_the_same_whatever_gaps_its_neighbours_have() -> Result<()> {
+    let mut x = surface(300, 9, 1);
+    let model = OutlierDetector::new().allow_missing(true).training(epochs(2)).fit(&x)?;
+    let whole = model.scores(&x)?;
+    (0..300).step_by(7).for_each(|row| x[[row, row % 9]] = f64::NAN);
+    for (row, &score) in model.scores(&x)?.iter().enumerate() {
+        assert_eq!(score, model.score_row(x.row(row).as_slice().unwrap())?);
+        assert_eq!(score == whole[row], row % 7 != 0);
+    }
+    // Blame takes the way that allows for gaps.
+    let blamed: f64 = model.blame(&x, 9)?[1].iter().map(|blame| blame.score).sum();
+    assert!((blamed / whole[1] - 1.0).abs() < 1e-5);
+    Ok(())
+}

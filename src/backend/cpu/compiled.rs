@@ -8,7 +8,7 @@ use super::Formula;
 use super::forward::Packed;
 use super::inference::Pipeline;
 use crate::backend::device::Accelerator;
-use crate::model::{Network, Term};
+use crate::model::Network;
 use crate::{Device, Error, GpuFault, Result};
 
 #[derive(Clone)]
@@ -25,12 +25,12 @@ impl Compiled {
         Self::with_formula(network, None)
     }
 
-    /// A network whose outputs are a `term`, if there is one, and else its last layer's.
-    pub fn with_formula(network: Network, term: Option<&Term>) -> Self {
+    /// A network whose outputs are a `formula`, if there is one, and else its last layer's.
+    pub fn with_formula(network: Network, formula: Option<Formula>) -> Self {
         Self {
-            packed: network.layers.iter().filter(|_| term.is_none()).map(Packed::new).collect(),
-            formula: term.map(|term| Arc::new(Formula::new(term))),
             accelerator: None,
+            packed: network.layers.iter().filter(|_| formula.is_none()).map(Packed::new).collect(),
+            formula: formula.map(Arc::new),
             network,
             threads: usize::MAX,
         }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::forward::Packed;
 use super::weights::Scratch;
+use crate::data::Scaler;
 use crate::kernels::{Buffer, Left, View, ViewMut, cellwise, padded, sums};
 use crate::model::{Layer, Node, Operation, Term};
 
@@ -12,7 +13,10 @@ pub(crate) struct Formula {
     steps: Vec<Step>,
     /// Each layer once, however often it is applied.
     layers: Vec<Packed>,
-    registers: usize,
+    /// The most numbers for each row in each register.
+    registers: Vec<usize>,
+    /// A quicker formula for the rows whose gap flags, which are these inputs, are all 0.
+    shortcut: Option<(Box<Formula>, Range<usize>)>,
 }
 
 struct Step {
@@ -45,12 +49,18 @@ impl Formula {
             }
             Step { node, register, layer, constants }
         };
-        let steps = nodes.into_iter().enumerate().map(&mut step).collect();
-        Self {
-            steps,
-            layers: layers.iter().map(Packed::new).collect(),
-            registers: busy_until.len(),
+        let steps = Vec::from_iter(nodes.into_iter().enumerate().map(&mut step));
+        let mut registers = vec![0; busy_until.len()];
+        for Step { node, register, .. } in &steps {
+            registers[*register] = node.width.max(registers[*register]);
         }
+        Self { steps, layers: layers.iter().map(Packed::new).collect(), registers, shortcut: None }
+    }
+
+    /// The same, but a row without gaps gets the `simple` term. The `scaler` flags every column's gaps.
+    pub fn or_without_gaps(self, simple: &Term, scaler: &Scaler) -> Self {
+        let flags = scaler.width() - scaler.len()..scaler.width();
+        Self { shortcut: Some((Box::new(Self::new(simple)), flags)), ..self }
     }
 
     pub(super) fn width(&self) -> usize {
@@ -66,15 +76,62 @@ impl Formula {
         self.steps.iter().map(of_step).sum()
     }
 
-    /// The term's values for the rows with these `inputs` and `cells`.
+    /// The term's values for up to 128 rows with these `inputs` and `cells`.
     pub(super) fn run<'a>(
         &self,
         [inputs, cells]: [View<'_>; 2],
         registers: &'a mut Vec<Buffer>,
         scratch: &mut Scratch,
     ) -> ViewMut<'a> {
+        let (rows, simple) = (inputs.rows(), self.shortcut.as_ref().map(|(simple, _)| &**simple));
+        // Whichever kind of row comes first, the next needs no more room.
+        for widths in [Some(self), simple].into_iter().flatten().map(|own| &own.registers) {
+            registers.resize(registers.len().max(3 + widths.len()), Buffer::empty());
+            registers[3..]
+                .iter_mut()
+                .zip(widths)
+                .for_each(|(room, &width)| _ = room.dense(rows, width));
+        }
+        let ([own_inputs, own_cells, out], rest) =
+            registers.split_first_chunk_mut().expect("there are three");
+        let Some((simple, flags)) = &self.shortcut else {
+            return self.compute([inputs, cells], rest, scratch);
+        };
+        let has_gaps = |row: usize| {
+            inputs.row(row)[flags.clone()].iter().fold(false, |any, &flag| any | (flag != 0.0))
+        };
+        assert!(rows <= u128::BITS as usize);
+        let mut out = out.dense(rows, self.width());
+        let gaps = (0..rows).fold(0_u128, |gaps, row| gaps | u128::from(has_gaps(row)) << row);
+        for (formula, kind) in [(self, 1), (simple, 0)] {
+            let own = || (0..rows).filter(|row| gaps >> row & 1 == kind);
+            let count = own().count();
+            let mut copies = [
+                own_inputs.dense(count, inputs.columns()),
+                own_cells.dense(count, cells.columns()),
+            ];
+            for (copy, all) in copies.iter_mut().zip([inputs, cells]) {
+                own()
+                    .enumerate()
+                    .for_each(|(place, row)| copy.row_mut(place).copy_from_slice(all.row(row)));
+            }
+            if count > 0 {
+                let values = formula.compute([copies[0].view(), copies[1].view()], rest, scratch);
+                own()
+                    .enumerate()
+                    .for_each(|(place, row)| out.row_mut(row).copy_from_slice(values.row(place)));
+            }
+        }
+        out
+    }
+
+    fn compute<'a>(
+        &self,
+        [inputs, cells]: [View<'_>; 2],
+        registers: &'a mut [Buffer],
+        scratch: &mut Scratch,
+    ) -> ViewMut<'a> {
         let rows = inputs.rows();
-        registers.resize(self.registers.max(registers.len()), Buffer::empty());
         for Step { node, register, layer, constants } in &self.steps {
             let mut room = std::mem::take(&mut registers[*register]);
             let out = room.dense(rows, node.width);

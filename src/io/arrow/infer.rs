@@ -1,9 +1,8 @@
 //! What kind of column an array is.
 
-use std::collections::HashMap;
-
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, StringViewArray};
+use foldhash::HashMap;
 
 use super::source::{self, Content, excerpt};
 use crate::{Column, ColumnFault, ColumnKind};
@@ -187,7 +186,7 @@ fn is_formatted_number(text: &str) -> bool {
 
 /// The unit that most of many `texts` have. A few, such as "36 months" and "60 months", are levels.
 fn shared_unit<'a>(texts: &[&'a str]) -> Option<&'a str> {
-    let mut counts = HashMap::<&str, usize>::new();
+    let mut counts = HashMap::<&str, usize>::default();
     texts
         .iter()
         .filter_map(|text| unit_of(text))

@@ -1,22 +1,41 @@
 //! An array's cells, as a column that is already described holds them.
 
+use std::cell::LazyCell;
 use std::cmp::Reverse;
-use std::collections::HashMap;
 
 use arrow_array::Array;
+use arrow_array::cast::AsArray;
+use foldhash::HashMap;
 
 use super::source::{self, Content, excerpt, parse, truth};
 use crate::{Column, ColumnFault};
+
+/// For fewer rows than this, going through the levels is quicker than indexing them.
+const FEW_ROWS: usize = 16;
 
 pub(super) fn cells(column: &Column, array: &dyn Array) -> Result<Vec<f64>, ColumnFault> {
     // A reader has to guess the type of a column without values.
     if array.logical_null_count() == array.len() {
         return Ok(vec![f64::NAN; array.len()]);
     }
+    // Each of a dictionary's values is read once. If one is refused, it may yet be in no row.
+    if let Some(dictionary) = array.as_any_dictionary_opt()
+        && dictionary.values().len() <= array.len()
+        && let Ok(values) = cells(column, dictionary.values())
+    {
+        let keys = dictionary.keys();
+        let cell =
+            |(row, key): (usize, usize)| if keys.is_null(row) { f64::NAN } else { values[key] };
+        return Ok(dictionary.normalized_keys().into_iter().enumerate().map(cell).collect());
+    }
     match Content::of(array)? {
         content if column.is_category() => {
-            let index = Index::new(column);
-            map_text(array, |row, text| index.find(row, text, content))
+            let index = LazyCell::new(|| Index::new(column));
+            let scanned = if array.len() < FEW_ROWS { column.levels() } else { &[] };
+            map_text(array, |row, text| match scanned.iter().position(|level| level == text) {
+                Some(place) => Ok(place as f64),
+                None => index.find(row, text, content),
+            })
         }
         Content::Text => map_text(array, |row, text| match text.trim() {
             "" => Ok(f64::NAN),
@@ -50,7 +69,7 @@ impl<'a> Index<'a> {
         let mut levels = Vec::from_iter(column.levels().iter().zip((0..).map(f64::from)));
         // Of levels that share a key, the last stays, and that is the most plainly written.
         levels.sort_by_key(|(level, _)| Reverse(level.len()));
-        let (mut by_text, mut by_value) = (HashMap::new(), HashMap::new());
+        let (mut by_text, mut by_value) = (HashMap::default(), HashMap::default());
         for (level, index) in levels {
             by_text.extend([(level.as_str(), index), (level.trim(), index)]);
             by_value.extend(parse(level.trim()).map(|value| (value.to_bits(), index)));

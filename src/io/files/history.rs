@@ -35,7 +35,7 @@ impl HistorySettings {
         let stage = match stage {
             Stage::Layer(layer) => StageName::Layer(layer),
             // Only callbacks see trials.
-            Stage::Whole | Stage::Trial(_) => StageName::Whole,
+            Stage::Whole | Stage::Trial(_) | Stage::ClosedForms => StageName::Whole,
         };
         Self {
             stage,
