@@ -1,13 +1,16 @@
 //! The time and the peak memory of each feature, and how they grow with the rows, columns and levels.
 //!
 //! `cargo bench --bench features --features arrow -- [SEED] [PARTS]`, where a part is `pca`, `detector`,
-//! `imputer`, `tables`, `arrow` or `chunks`. The seed draws the cells, and moves each size by up to a tenth.
+//! `imputer`, `tables`, `arrow`, `chunks` or `pauses`.
+//! The seed draws the cells, and moves each size by up to a tenth.
 #![allow(unsafe_code, reason = "an allocator cannot be written without it")]
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::convert::Infallible;
 use std::hint::black_box;
+use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use layerwise::ndarray::{Array1, Array2, Axis};
@@ -245,6 +248,44 @@ fn chunks(draws: &mut Draws) -> Result<()> {
     Ok(())
 }
 
+/// The longest that a callback waits to be called, and how long a fit goes on once it is told to stop.
+fn pauses(draws: &mut Draws) -> Result<()> {
+    for shape in [(50_000, 20, 0), (20_000, 300, 0), (5000, 20, 100)] {
+        let (columns, x) = draws.table(shape);
+        let x = draws.with_gaps(&x);
+        for name in ["detector", "imputer"] {
+            let fit = |last: usize| {
+                let calls = Arc::new(Mutex::new(vec![Instant::now()]));
+                let log = Arc::clone(&calls);
+                let training = Training::new().epochs(2).callback(move |_| {
+                    let mut calls = log.lock().unwrap();
+                    calls.push(Instant::now());
+                    if calls.len() > last {
+                        ControlFlow::Break(())
+                    } else {
+                        ControlFlow::Continue(())
+                    }
+                });
+                match name {
+                    "detector" => {
+                        drop(OutlierDetector::new().columns(&columns).training(training).fit(&x)?)
+                    }
+                    _ => drop(Imputer::new().columns(&columns).training(training).fit(&x)?),
+                }
+                let times = [&calls.lock().unwrap()[..], &[Instant::now()]].concat();
+                Ok::<_, Error>(Vec::from_iter(times.windows(2).map(|pair| pair[1] - pair[0])))
+            };
+            let (all, stopped) = (fit(usize::MAX)?, fit(4)?);
+            print!(
+                " | {name} waits {:.0?}, stops in {:.0?}",
+                all.iter().max().unwrap(),
+                stopped[4]
+            );
+        }
+    }
+    Ok(())
+}
+
 type Part = fn(&mut Draws) -> Result<()>;
 
 fn main() -> Result<()> {
@@ -258,6 +299,7 @@ fn main() -> Result<()> {
         #[cfg(feature = "arrow")]
         ("arrow", arrow),
         ("chunks", chunks),
+        ("pauses", pauses),
     ];
     for (name, part) in parts {
         if words.len() == usize::from(seed.is_some()) || words.iter().any(|word| word == name) {
