@@ -11,9 +11,8 @@ use super::search;
 use super::settings::{Gap, Settings};
 use super::task::Task;
 use super::trial::{Trial, Trials};
-use crate::backend::Compiled;
 use crate::kernels::threads;
-use crate::model::{Network, Readout};
+use crate::model::Network;
 use crate::random::Stream;
 use crate::{History, Layer, Result, Stage, Stop};
 
@@ -132,20 +131,12 @@ fn combine(
 
 /// Ridge regression on the first `width` outputs of some fixed `layers`, at the penalty that does best.
 fn ridge(task: &Task<'_>, folds: &Folds, layers: &[Layer], width: usize) -> Result<Candidate> {
-    let network = Compiled::new(Network::new(task.scaler.clone(), layers.to_vec(), Vec::new()));
-    let x = task.x.copy_rows(&Vec::from_iter(task.rows.iter().map(|&row| row as usize)));
-    let mut features: Array2<f32> =
-        network.pipeline().threads(1).table(x.table(), Readout::Outputs)?;
+    let mut features = task.features(layers, &task.rows)?;
     let width = width.min(features.ncols());
     features.slice_mut(s![.., width..]).fill(0.0);
     let ridge = Ridge::new(features);
 
-    let truth = task.truth(task.answers, &task.rows);
-    // Indicators differ by 1, where the scores of a sure class and the others differ by several.
-    let y = match task.is_classification() {
-        true => (truth - task.prior.exp()) * 3.0 * (task.prior.len() as f32).ln().max(1.0),
-        false => (truth - &task.prior).mapv_into(|cell| if cell.is_nan() { 0.0 } else { cell }),
-    };
+    let y = task.ridge_targets(&task.rows);
     let weights = Vec::from_iter(task.rows.iter().map(|&row| task.answers.weight(row)));
     let held = folds.each.iter().flat_map(|fold| &fold.held);
     let held = Vec::from_iter(held.map(|row| task.rows.partition_point(|other| other < row)));

@@ -2,12 +2,13 @@
 //! use the pool. It is then trained that way on all rows, and calibrated as the winning trial was.
 
 use super::folds::{Folds, PARTS};
-use super::mix::Mix;
+use super::images;
+use super::refit::{calibrated, finish, refit, tempered, with_pool};
 use super::settings::{Gap, Settings};
 use super::task::Task;
 use super::trial::{Trial, Trials};
-use crate::training::{Defaults, Fit, Trained};
-use crate::{HeldOut, History, Layer, Result, Stage, Stop, Training};
+use crate::training::{Defaults, Trained};
+use crate::{History, Layer, Result, Stage, Stop, Training};
 
 /// Folds are added until they hold out this many rows together.
 const ENOUGH_HELD_OUT: usize = 1000;
@@ -18,12 +19,13 @@ const WORTH_MORE: f64 = 0.25;
 const LONGER_RUNS: usize = 3;
 /// An error below this share of the baseline is not worth a longer run.
 const NEGLIGIBLE: f64 = 0.002;
-/// Rows so far apart that they may bear this much noise are likelier to need it than gates.
-const HEAVY_NOISE: f64 = 0.6;
 /// The most rows that a trial trains on when the caller has fixed the epochs.
 const BRIEF_ROWS: usize = 5000;
 
 pub(super) fn train(task: &Task<'_>, start: &[Layer]) -> Result<Trained> {
+    if let Some(image) = task.image() {
+        return images::train(task, start, image);
+    }
     let (training, rows, gap) = (task.training(), task.rows.len(), Gap::measure(task)?);
     let start = task.with_output(start, training.stage_key(Stage::Whole));
     let mut noisy = Settings::noisy(rows, gap);
@@ -49,7 +51,7 @@ pub(super) fn train(task: &Task<'_>, start: &[Layer]) -> Result<Trained> {
         return Ok(with_pool(trained, true));
     }
     let mut candidates = [Settings::gated(rows), noisy, Settings::free(rows)];
-    if noisy.noise > HEAVY_NOISE {
+    if noisy.is_heavy() {
         candidates.swap(0, 1);
     }
     let search = Search { task, start: &start, candidates };
@@ -113,12 +115,12 @@ impl Search<'_> {
             let mut trial = run(pooled.halved())?;
             trial.settings = pooled;
             if (trial.was_stopped() || !trial.is_misled && trial.mix.error < best.mix.error)
-                && let Some(trained) = self.finish(&trial, folds)?
+                && let Some(trained) = finish(self.task, self.start, &trial, folds)?
             {
                 return Ok(with_pool(trained, true));
             }
         }
-        let trained = self.finish(&best, folds)?.expect("there is no pool");
+        let trained = finish(self.task, self.start, &best, folds)?.expect("there is no pool");
         Ok(if pooled.is_some() { with_pool(trained, false) } else { trained })
     }
 
@@ -142,7 +144,7 @@ impl Search<'_> {
         let is_like_trial =
             !is_thinned && given.epochs <= Some(budget) && trained.history.stop == Stop::Completed;
         if is_like_trial && !self.task.is_validated() {
-            trained = self.calibrated(trained, &best, &folds);
+            trained = calibrated(self.task, trained, &best, &folds);
         }
         Ok(trained)
     }
@@ -157,48 +159,6 @@ impl Search<'_> {
         }
         let best = trials.run_each(&entries)?.into_iter().reduce(better);
         Ok((best.expect("there is a candidate"), entries.len()))
-    }
-
-    /// The model for a winning `trial`, unless its pool misleads it.
-    fn finish(&self, trial: &Trial, folds: &Folds) -> Result<Option<Trained>> {
-        if self.task.is_validated() && !trial.was_stopped() {
-            let trained = refit(self.task, self.start, &trial.settings, None)?;
-            return Ok(trained.map(|mut trained| {
-                let error = trained.history.validation_errors[trained.history.kept_epoch - 1];
-                trained.history.held_out = Some(HeldOut {
-                    error,
-                    ..trial.mix.held_out(self.task, folds, trial.settings.noise)
-                });
-                trained
-            }));
-        }
-        // Where few rows were held out of it, the trial's own network is as good as a new one.
-        let is_whole = trial.settings.pool.is_none()
-            && 10 * folds.each[0].training.len() >= 9 * self.task.rows.len();
-        let trained = match trial.was_stopped() || is_whole {
-            true => {
-                Some(Trained { layers: trial.members[0].clone(), history: trial.history.clone() })
-            }
-            false => refit(self.task, self.start, &trial.settings, Some(trial.progress))?,
-        };
-        // The trial says nothing about a later run that a callback has cut short.
-        Ok(trained.map(|trained| match trained.history.stop {
-            Stop::Callback if !trial.was_stopped() => trained,
-            _ => self.calibrated(trained, trial, folds),
-        }))
-    }
-
-    fn calibrated(
-        &self,
-        Trained { layers, history }: Trained,
-        trial: &Trial,
-        folds: &Folds,
-    ) -> Trained {
-        let held_out = Some(trial.mix.held_out(self.task, folds, trial.settings.noise));
-        Trained {
-            layers: self.task.calibrated(layers, trial.mix.weights[0]),
-            history: History { held_out, ..history },
-        }
     }
 }
 
@@ -217,47 +177,4 @@ fn better(earlier: Trial, later: Trial) -> Trial {
         best.history.stop = stop;
     }
     best
-}
-
-/// Trains on all rows. `None` if the pool's guard refuses it. If a trial has chosen the share of the
-/// schedule to stop at, patience has had its say there.
-fn refit(
-    task: &Task<'_>,
-    start: &[Layer],
-    settings: &Settings,
-    progress: Option<f64>,
-) -> Result<Option<Trained>> {
-    let (problem, mut training, mut data) =
-        (task.problem(start.to_vec(), settings)?, task.training().clone(), task.data());
-    training.patience.take_if(|_| progress.is_some());
-    data.validation = task.validation;
-    let mut fit = match training.hold_out {
-        Some(_) => Fit::new(problem, task.x.rows(), &training)?,
-        None => Fit::on_rows(problem, task.rows.clone(), task.x.rows(), &training)?,
-    };
-    fit.stop_at(progress.unwrap_or(1.0));
-    while !fit.is_finished() {
-        fit.advance(&mut data)?;
-        if fit.is_misled() && fit.history().stop != Stop::Callback {
-            return Ok(None);
-        }
-    }
-    fit.finish().map(Some)
-}
-
-/// Calibrates a classifier that had no rows to hold out.
-fn tempered(task: &Task<'_>, Trained { layers, history }: Trained) -> Result<Trained> {
-    if task.is_resumed || task.is_validated() {
-        return Ok(Trained { layers, history });
-    }
-    let folds = Folds::in_sample(task, task.rows.clone());
-    let scores = folds.each[0].scores(task, &layers, 1)?;
-    Ok(Trained {
-        layers: task.calibrated(layers, Mix::modest_weight(task, &folds, &scores)),
-        history,
-    })
-}
-
-fn with_pool(Trained { layers, history }: Trained, is_used: bool) -> Trained {
-    Trained { layers, history: History { used_pool: Some(is_used), ..history } }
 }

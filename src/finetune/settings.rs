@@ -15,6 +15,12 @@ use crate::{Noise, Result};
 const CANDIDATES: usize = 512;
 const QUERIES: usize = 64;
 
+/// Rows so far apart that they may bear this much noise are likelier to need it than gates.
+const HEAVY_NOISE: f64 = 0.6;
+
+/// The rate for local layers, relative to the length of each unit's weights.
+const IMAGE_RATE: f64 = 2.5e-3;
+
 /// One way to fine-tune. The caller's own options take the place of any part of it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Settings {
@@ -71,6 +77,7 @@ impl Settings {
         let strength = Strength {
             reach: (0.35 * gap.0 as f32).min(6.0),
             masking: masking(0.035 * gap.0).min(0.5) as f32,
+            rows: 192,
         };
         // Without decay, the large weights of a pre-trained start do worse than random ones.
         let defaults = Defaults {
@@ -82,6 +89,44 @@ impl Settings {
             ..Defaults::PLAIN
         };
         Self { defaults, noise: Self::noisy(rows, gap).noise, shift: [0; 2], pool: Some(strength) }
+    }
+
+    /// For local layers on images of this shape. Few rows get a rate that leaves the pre-trained
+    /// features almost as they are, and many get fewer epochs.
+    pub fn images(rows: usize, [height, width, _]: [usize; 3]) -> Self {
+        let (thousands, batch_size) = (rows as f64 / 1000.0, (rows / 128).clamp(32, 64).min(rows));
+        let epochs = 64.0 * thousands.powf(0.25).min(thousands.powf(-0.25));
+        let defaults = Defaults {
+            batch_size,
+            steps: ((epochs * rows as f64) as usize / batch_size).max(100),
+            rate: IMAGE_RATE * thousands.clamp(0.1, 1.0),
+            dropout: 0.2,
+            ..Defaults::PLAIN
+        };
+        Self {
+            defaults,
+            noise: 0.0,
+            shift: [height, width].map(|side| (side + 7) / 14),
+            pool: None,
+        }
+    }
+
+    /// These settings for images, if the layers are still random and there is nothing to preserve.
+    pub fn at_full_rate(mut self) -> Self {
+        (self.defaults.rate, self.defaults.steps) = (IMAGE_RATE, self.defaults.steps.max(300));
+        self
+    }
+
+    /// These settings for images, beside a `pool` of unlabelled ones.
+    pub fn with_images_of(self, pool: usize, gap: Gap) -> Self {
+        let steps = self.defaults.steps.max((6 * pool.isqrt()).min(1500));
+        let strength = Strength { reach: (0.2 * gap.0 as f32).min(6.0), masking: 0.0, rows: 64 };
+        Self { pool: Some(strength), ..self.with_steps(steps).at_full_rate() }
+    }
+
+    /// Whether the rows change so much from one epoch to the next that they are never learned by heart.
+    pub fn is_heavy(&self) -> bool {
+        self.noise > HEAVY_NOISE || self.shift != [0; 2]
     }
 
     /// The same at a rate that suits few rows, which should not undo what pre-training has learned.

@@ -127,12 +127,20 @@ impl Stream<'_, '_> {
             Vec::from_iter(chains.iter().map(|(layers, weight)| (layers.to_vec(), *weight)));
         let (mut best, mut candidates) = (judge.measure(chains)?, self.candidates(task, first)?);
         let mut history = first.history[0].clone();
-        for number in 0..if first.members.is_empty() { MOST_RUNS } else { 1 } {
+        for number in
+            0..if first.members.is_empty() && task.image().is_none() { MOST_RUNS } else { 1 }
+        {
             let before = best.mix.error;
             (best, history.stop) = self.run(&judge, best, &candidates)?;
             let Some((settings, run)) = best.run.take() else { break };
             let held_out = Some(best.mix.held_out(task, &judge.folds, settings.noise));
-            history = History { held_out, used_pool: history.used_pool, stop: history.stop, ..run };
+            history = History {
+                held_out,
+                used_pool: history.used_pool,
+                shifts: history.shifts,
+                stop: history.stop,
+                ..run
+            };
             if history.stop != Stop::Completed
                 || !task.training().chooses_its_budget()
                 || best.mix.error < NEGLIGIBLE * history.baseline
@@ -157,6 +165,14 @@ impl Stream<'_, '_> {
         let ((window, rows), history) = (self.source.sizes(), &first.history[0]);
         let rows = rows.min(window.saturating_mul(self.readings()));
         let pool = task.options.pool.filter(|_| task.is_classification());
+        if let Some(image) = task.image() {
+            let mut own = Settings::images(rows, image);
+            own.shift = own.shift.map(|pixels| pixels.min(history.shifts.unwrap_or(0)));
+            if let (Some(pool), Some(true)) = (pool, history.used_pool) {
+                own = own.with_images_of(pool.rows(), Gap::measure(task)?);
+            }
+            return Ok(vec![task.allow(own)]);
+        }
         let chosen = match (pool, history.used_pool, history.held_out) {
             (Some(pool), Some(true), _) => Settings::pooled(rows, pool.rows(), Gap::measure(task)?),
             (.., Some(held_out)) if held_out.noise > 0.0 => {

@@ -4,8 +4,9 @@ use ndarray::{Array1, Array2, Axis};
 
 use super::settings::Settings;
 use super::{FineTuner, labels};
+use crate::backend::Compiled;
 use crate::data::{Answers, Rows, Scaler, Survey, Table, Truth};
-use crate::model::{Architecture, Member, Network};
+use crate::model::{Architecture, Member, Network, Readout};
 use crate::objective::{Consistency, Objective, Shift, Target};
 use crate::random::{Key, Stream};
 use crate::training::{Dataset, Problem};
@@ -160,13 +161,42 @@ impl<'a> Task<'a> {
         }
     }
 
+    /// Whether a `layer` gives the outputs.
+    pub fn is_ended_by(&self, layer: &Layer) -> bool {
+        layer.outputs() == self.outputs
+            && layer.activation == Activation::Linear
+            && layer.is_plain()
+    }
+
+    /// The outputs of some fixed `layers` for some labelled `rows`.
+    pub fn features(&self, layers: &[Layer], rows: &[u32]) -> Result<Array2<f32>> {
+        let network = Compiled::new(Network::new(self.scaler.clone(), layers.to_vec(), Vec::new()));
+        let x = self.x.copy_rows(&Vec::from_iter(rows.iter().map(|&row| row as usize)));
+        network
+            .pipeline()
+            .threads(self.training().thread_limit())
+            .table(x.table(), Readout::Outputs)
+    }
+
+    /// What a ridge regression should add to the prior for some labelled `rows`.
+    pub fn ridge_targets(&self, rows: &[u32]) -> Array2<f32> {
+        let truth = self.truth(self.answers, rows);
+        // Indicators differ by 1, where the scores of a sure class and the others differ by several.
+        match self.is_classification() {
+            true => (truth - self.prior.exp()) * 3.0 * (self.prior.len() as f32).ln().max(1.0),
+            false => (truth - &self.prior).mapv_into(|cell| if cell.is_nan() { 0.0 } else { cell }),
+        }
+    }
+
+    /// The most that `settings` shift the rows by, if those are images.
+    pub fn shifts(&self, settings: &Settings) -> Option<usize> {
+        self.image().and(self.allow(*settings).shift.into_iter().max())
+    }
+
     /// `layers`, and unless they end in the outputs, a new layer that starts near the prior.
     pub fn with_output(&self, layers: &[Layer], key: Key) -> Vec<Layer> {
         let (mut layers, last) = (layers.to_vec(), &layers[layers.len() - 1]);
-        if last.outputs() != self.outputs
-            || last.activation != Activation::Linear
-            || !last.is_plain()
-        {
+        if !self.is_ended_by(last) {
             let random = Layer::random(
                 last.outputs(),
                 self.outputs,

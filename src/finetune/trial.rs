@@ -71,6 +71,7 @@ impl Trials<'_> {
             _ if settings.noise > 0.0 => -NOISY_LATER / folds.weights.len() as f64,
             _ => 0.0,
         };
+        history.shifts = task.shifts(&settings);
         let (mut best, mut is_misled): (Option<Trial>, _) = (None, false);
         let (mut least, mut last_gain) = (f64::INFINITY, 0);
         let stride = (epochs.div_ceil(CHECKPOINTS))
@@ -92,7 +93,11 @@ impl Trials<'_> {
             // The prior of a resumed model's new rows may lack whole classes, so it is not calibrated.
             let mix = Mix::fit(task, folds, &[&scores], if task.is_resumed { 0 } else { 4 });
             let validation_error = mix.error;
-            if best.is_none() || mix.error < least - margin {
+            // Under heavy noise, a run that stops before its rate has fallen is far worse than its trial
+            // suggests. So it stops only for more than luck, which is about the root of the total error.
+            let luck = (least / folds.rows() as f64).sqrt().min(0.25 * least);
+            let is_as_good = settings.is_heavy() && !task.is_resumed && mix.error < least + luck;
+            if best.is_none() || mix.error < least - margin || is_as_good {
                 if mix.error < least {
                     (least, last_gain) = (mix.error, until);
                 }

@@ -60,6 +60,8 @@ pub struct History {
     pub held_out: Option<HeldOut>,
     /// For fine-tuning that was given unlabelled rows: whether it used them.
     pub used_pool: Option<bool>,
+    /// For fine-tuning local layers: the most pixels that training shifted an image by.
+    pub shifts: Option<usize>,
     /// For a sparse or contractive autoencoder: how many units of its code give the same for each of
     /// about 1,000 training rows or patches, to a thousandth of the widest unit's range.
     pub dead_units: Option<usize>,
@@ -93,6 +95,7 @@ impl History {
             stop: Stop::Completed,
             held_out: None,
             used_pool: None,
+            shifts: None,
             dead_units: None,
             adapter: None,
         }
@@ -123,6 +126,9 @@ impl fmt::Display for History {
         if let Some(HeldOut { rows, error, baseline, noise }) = self.held_out {
             write!(f, "\n  held-out error {error:.4} (the mean gives {baseline:.4})")?;
             write!(f, " on {rows} rows, which chose a noise of {noise}")?;
+        }
+        if let Some(pixels @ 1..) = self.shifts {
+            write!(f, "\n  images were shifted by up to {pixels} pixel(s)")?;
         }
         match self.used_pool {
             Some(true) => f.write_str("\n  the pool of unlabelled rows was used"),

@@ -11,13 +11,15 @@
 use crate::data::Table;
 use crate::random::{Key, Stream};
 
-/// The most that a row is perturbed.
+/// The most that a row is perturbed, and how many are.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Strength {
     /// The length of the adversarial step, in scaled units.
     pub reach: f32,
     /// The probability that a cell is masked.
     pub masking: f32,
+    /// The most unlabelled rows in a step.
+    pub rows: usize,
 }
 
 pub(crate) struct Consistency<'a> {
@@ -31,7 +33,7 @@ pub(crate) struct Consistency<'a> {
 impl Consistency<'_> {
     /// The unlabelled rows of each step. They go through the network ahead of the labelled ones.
     pub fn batch_size(&self) -> usize {
-        self.x.rows().min(192)
+        self.x.rows().min(self.strength.rows)
     }
 
     /// The rows that the step with this `key` draws.

@@ -13,43 +13,48 @@ use crate::random::Stream;
 use crate::training::{Dataset, Defaults, Trained};
 use crate::{Activation, Layer, Local, Noise, Result, Sparsity, Stage};
 
-pub(super) const NOISE: Noise = Noise::Gaussian(0.5);
-pub(super) const SPARSITY: Sparsity = Sparsity::Lifetime(16);
-pub(super) const DEFAULTS: Defaults = Defaults { batch_size: 256, steps: 500, ..Defaults::PLAIN };
+/// The dense layer that follows the chosen local ones.
+pub(super) const DENSE_WIDTH: usize = 256;
+/// The units of the first local layer, of any in the middle, and of the last.
+const UNITS: [usize; 3] = [32, 64, 128];
 
-/// The units of the first layer, of any in the middle, and of the last.
-const UNITS: [usize; 3] = [32, 64, 192];
+/// The noise and sparsity of a local layer, or of a dense one. That sees a whole image, which can be
+/// told through far more noise than a patch.
+pub(super) fn demands(is_local: bool) -> (Noise, Sparsity) {
+    match is_local {
+        true => (Noise::Gaussian(1.0), Sparsity::Lifetime(16)),
+        false => (Noise::Gaussian(3.0), Sparsity::Lifetime(4)),
+    }
+}
 
-/// Layers for images of this `shape`. They shrink each side until it has about 16 places, and the last
-/// then pools those in three overlapping parts, so that it knows roughly where its patterns are.
-pub(super) fn layers_for(shape: [usize; 3]) -> Vec<Local> {
-    // A patch of a signal has as many cells as one of an image, to within a factor of about 3.
-    let is_signal = shape[0].min(shape[1]) == 1;
-    let (wide, narrow, shrink) = if is_signal { (9, 7, 4) } else { (5, 3, 2) };
-    let (mut layers, mut sides) = (Vec::<Local>::new(), [shape[0], shape[1]]);
+/// A dense layer has more weights to learn.
+pub(super) fn defaults(is_local: bool) -> Defaults {
+    Defaults { batch_size: 256, steps: if is_local { 250 } else { 500 }, ..Defaults::PLAIN }
+}
+
+/// The local layers for images of this `shape`: at least two. Each shrinks the longer sides, until the last
+/// can pool in three overlapping parts along each, and so says roughly where its patterns are.
+pub(super) fn layers_for([height, width, _]: [usize; 3]) -> Vec<Local> {
+    // A signal has one side to do the work of an image's two.
+    let (wide, narrow, shrink, short) =
+        if height.min(width) == 1 { (9, 7, 4, 80) } else { (5, 3, 2, 20) };
+    let (mut layers, mut sides) = (Vec::new(), [height, width]);
     loop {
         let is_first = layers.is_empty();
-        let is_last = !is_first
-            && sides.iter().all(|&side| side <= 10 * shrink + 4 * usize::from(is_signal) * 10);
-        let patch = sides.map(|side| if is_first && side >= 12 { wide } else { narrow }.min(side));
-        // Small images cannot spare their edges.
-        let spare = if is_first { 24 } else { 12 };
+        let patch = sides.map(|side| side.min(if is_first && side >= 12 { wide } else { narrow }));
+        // A side of less than four patches cannot spare its edges.
         let padding =
-            [0, 1].map(|axis| if sides[axis] < spare { (patch[axis] - 1) / 2 } else { 0 });
+            [0, 1].map(|axis| usize::from(sides[axis] < 4 * patch[axis]) * (patch[axis] - 1) / 2);
         let places = [0, 1].map(|axis| sides[axis] + 2 * padding[axis] - patch[axis] + 1);
-        let (stride, pool) = if is_last {
-            let stride = places
-                .map(|places| (places / 3).max(1).min(places.saturating_sub(1).div_ceil(3).max(1)));
-            (stride, [0, 1].map(|axis| places[axis].saturating_sub(2 * stride[axis]).max(1)))
-        } else {
-            let pool = places.map(|places| if places >= 6 * shrink { shrink } else { 1 });
-            (pool, pool)
-        };
-        let units = UNITS[if is_last { 2 } else { usize::from(!is_first) }];
-        layers.push(Local::new(units, patch).padding(padding).max_pool(pool, stride));
-        if is_last {
+        let local = |units: usize| Local::new(units, patch).padding(padding);
+        if !is_first && sides.iter().all(|&side| side <= short) {
+            let stride = places.map(|places| ((places - 1) / 3).max(1));
+            let pool = [0, 1].map(|axis| places[axis].saturating_sub(2 * stride[axis]).max(1));
+            layers.push(local(UNITS[2]).max_pool(pool, stride));
             return layers;
         }
+        let pool = places.map(|places| if places >= 6 * shrink { shrink } else { 1 });
+        layers.push(local(UNITS[usize::from(!is_first)]).max_pool(pool, pool));
         sides = [0, 1].map(|axis| places[axis] / pool[axis]);
     }
 }

@@ -13,6 +13,7 @@ use std::collections::BTreeMap;
 use ndarray::ArrayRef2;
 
 use crate::data::{Rows, Table};
+use crate::model::cells_of;
 use crate::training::{Setup, setup_options, validation_option};
 use crate::{Activation, Chunks, Float, Layer, Local, Noise, Result, Sparsity, Stack, Training};
 
@@ -47,8 +48,8 @@ pub struct Pretrainer {
 enum Kind {
     Dense,
     Auto,
-    /// The images' shape, and the layers below the dense ones unless those are left to choose.
-    Images([usize; 3], Option<Vec<Local>>),
+    /// The images' shape, and the layers below the dense ones.
+    Images([usize; 3], Vec<Local>),
     /// Options for images were set without a shape.
     Shapeless,
 }
@@ -101,8 +102,9 @@ impl Pretrainer {
     /// For rows that are images of this height, width and number of channels, with their cells in that
     /// order. A signal has a height of 1. Each channel is scaled as one.
     ///
-    /// It chooses [`Local`] ReLU layers with max pooling. Each is pre-trained on a sample of patches, as an
-    /// autoencoder under Gaussian noise and [`Sparsity::Lifetime`]. An epoch is a pass over that sample.
+    /// It chooses [`Local`] ReLU layers with max pooling, and a dense one of 256 units. Each is pre-trained
+    /// on a sample of patches, as an autoencoder under Gaussian noise and [`Sparsity::Lifetime`]. An epoch
+    /// is a pass over that sample.
     ///
     /// ```
     /// use layerwise::{Pretrainer, ndarray::Array2};
@@ -110,27 +112,35 @@ impl Pretrainer {
     /// let stripes = |(row, cell): (usize, usize)| ((cell / 12 * (row % 3) + cell + row) as f32).sin();
     /// let x = Array2::from_shape_fn((40, 144), stripes);
     /// let stack = Pretrainer::images([12, 12, 1]).fit(&x)?;
-    /// assert_eq!(stack.layers()[1].output_shape(), [3, 3, 192]);
-    /// assert_eq!(stack.encode(&x)?.dim(), (40, 3 * 3 * 192));
+    /// assert_eq!(stack.layers()[1].output_shape(), [3, 3, 128]);
+    /// assert_eq!(stack.encode(&x)?.dim(), (40, 256));
     /// # Ok::<(), layerwise::Error>(())
     /// ```
     pub fn images(shape: [usize; 3]) -> Self {
         let setup = Setup { channels: Some(shape[2]), ..Setup::default() };
-        Self { kind: Kind::Images(shape, None), setup, ..Self::new(&[]) }
+        // A shape without layers is refused when it is fitted.
+        let layers = cells_of(shape).map_or(Vec::new(), |_| images::layers_for(shape));
+        Self {
+            kind: Kind::Images(shape, layers),
+            widths: vec![images::DENSE_WIDTH],
+            setup,
+            ..Self::new(&[])
+        }
     }
 
     /// For [`images`](Self::images): these local layers, at least one, instead of the chosen ones.
     pub fn local_layers(self, layers: impl IntoIterator<Item = Local>) -> Self {
         let kind = match self.kind {
             Kind::Images(shape, _) if self.start.is_none() => {
-                Kind::Images(shape, Some(layers.into_iter().collect()))
+                Kind::Images(shape, layers.into_iter().collect())
             }
             _ => Kind::Shapeless,
         };
         Self { kind, ..self }
     }
 
-    /// For [`images`](Self::images): dense layers of these `widths` after the local ones. The default is none.
+    /// For [`images`](Self::images): dense layers of these `widths`, perhaps none, after the local ones.
+    /// The default is one of 256 units, whatever the local ones are.
     pub fn dense_layers(self, widths: &[usize]) -> Self {
         let is_fresh = matches!(self.kind, Kind::Images(..)) && self.start.is_none();
         Self {
@@ -151,7 +161,7 @@ impl Pretrainer {
         let kind = match local[..] {
             [] if stack.is_auto => Kind::Auto,
             [] => Kind::Dense,
-            _ => Kind::Images(stack.layers()[0].input_shape(), Some(local)),
+            _ => Kind::Images(stack.layers()[0].input_shape(), local),
         };
         Self { inputs, widths, kind, start: Some(stack.clone()), ..Self::new(&[]) }
     }
@@ -164,7 +174,7 @@ impl Pretrainer {
 
     /// The noise that every layer's autoencoder learns to undo. The default is [`Noise::Swap`]: 0.5 in the
     /// first layer and 0.2 in later ones, or 0.4 for [`auto`](Self::auto). For [`images`](Self::images) it is
-    /// `Gaussian(0.5)`, on patches of unit variance. `Noise::Gaussian(0.0)` is none.
+    /// `Gaussian(1.0)` in local layers and `Gaussian(3.0)` in dense ones, on patches of unit variance. `Noise::Gaussian(0.0)` is none.
     pub fn noise(mut self, noise: Noise) -> Self {
         self.all_layers.noise = Some(noise);
         self
@@ -177,7 +187,7 @@ impl Pretrainer {
     }
 
     /// What makes every layer's code sparse in pre-training. The default is nothing, and for
-    /// [`images`](Self::images) `Lifetime(16)`. Only `TopK` stays in the stack, and only in dense layers.
+    /// [`images`](Self::images) `Lifetime(16)` in local layers and `Lifetime(4)` in dense ones. Only `TopK` stays in the stack, and only in dense layers.
     pub fn sparsity(mut self, sparsity: Sparsity) -> Self {
         self.all_layers.sparsity = Some(sparsity);
         self

@@ -49,7 +49,7 @@ impl Pretrainer {
                     "`local_layers` and `dense_layers` are for `Pretrainer::images`",
                 ));
             }
-            Kind::Images(shape, layers) => (*shape, layers.clone()),
+            Kind::Images(shape, layers) => (*shape, layers),
             Kind::Auto if self.inputs.is_none() => {
                 let columns = rows.columns()?;
                 return check_columns(columns)
@@ -59,7 +59,7 @@ impl Pretrainer {
             _ => return check_dense(self.inputs).map(|()| (self.inputs.unwrap_or(0), Vec::new())),
         };
         let (columns, mut geometries) = (cells_of(image)?, Vec::new());
-        for local in layers.unwrap_or_else(|| images::layers_for(image)) {
+        for &local in layers {
             let geometry = Geometry::new(image, local)?;
             check_size(&[geometry.patch_cells(), local.units])?;
             image = geometry.output_shape();
@@ -94,12 +94,17 @@ impl Pretrainer {
         })
     }
 
+    /// The number of local layers.
+    fn depth(&self) -> usize {
+        if let Kind::Images(_, layers) = &self.kind { layers.len() } else { 0 }
+    }
+
     /// What is asked of a layer's code, and its activation.
     fn code(&self, layer: usize) -> (Code, Activation) {
         let (own, all) = (self.by_layer.get(&layer).unwrap_or(&self.all_layers), &self.all_layers);
         let (sparsity, activation) = match self.kind {
             Kind::Auto => (Sparsity::None, Activation::Relu),
-            Kind::Images(..) => (images::SPARSITY, Activation::Relu),
+            Kind::Images(..) => (images::demands(layer <= self.depth()).1, Activation::Relu),
             _ => (Sparsity::None, Activation::Tanh),
         };
         let sparsity = own.sparsity.or(all.sparsity).unwrap_or(sparsity);
@@ -124,13 +129,13 @@ impl Pretrainer {
         let (own, rows) = (self.by_layer.get(&layer).unwrap_or(&self.all_layers), data.survey.rows);
         let noise = own.noise.or(self.all_layers.noise).unwrap_or(match self.kind {
             Kind::Auto => auto::NOISE,
-            Kind::Images(..) => images::NOISE,
+            Kind::Images(..) => images::demands(layer <= self.depth()).0,
             _ if layer == 1 => FIRST_NOISE,
             _ => LATER_NOISE,
         });
         let defaults = match (&self.kind, noise) {
             (Kind::Auto, _) => auto::defaults(rows),
-            (Kind::Images(..), _) => images::DEFAULTS,
+            (Kind::Images(..), _) => images::defaults(layer <= self.depth()),
             // Undoing swaps is harder than copying, and takes larger weights. A few rows would
             // only be memorised in the extra steps.
             (_, Noise::Swap(_)) => {

@@ -76,10 +76,7 @@ impl Defaults {
                     given.learning_rate.unwrap_or(self.rate) * ratio.min(1.0),
                 ),
                 schedule: given.schedule.unwrap_or(Schedule::Linear),
-                layer_rates: layers
-                    .iter()
-                    .map(|layer| (256.0 / layer.fan_in().max(4) as f64).sqrt())
-                    .collect(),
+                layer_rates: layers.iter().map(|layer| relative_rate(layer, &layers[0])).collect(),
                 decoupled_decay: self.decoupled_decay,
                 gating: self.gating.filter(|_| layers.iter().all(Layer::is_plain)),
             },
@@ -94,4 +91,13 @@ impl Defaults {
             dropout: given.dropout.unwrap_or(self.dropout) as f32,
         }
     }
+}
+
+/// Adam moves every weight about as far, so a `layer`'s rate should follow the size of its weights. That
+/// falls with the root of its inputs if each unit's weights have a length of about 1. Above a local `first`
+/// layer they need not, because pre-training has levelled the outputs instead.
+fn relative_rate(layer: &Layer, first: &Layer) -> f64 {
+    let length =
+        || (f64::from(layer.matrix().pow2().sum()) / layer.units() as f64).sqrt().max(0.02);
+    (256.0 / layer.fan_in().max(4) as f64).sqrt() * first.local().map_or(1.0, |_| length())
 }

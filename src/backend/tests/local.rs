@@ -21,7 +21,10 @@ fn architectures() -> [Vec<Local>; 3] {
 }
 
 fn images(layers: &[Local]) -> Pretrainer {
-    Pretrainer::images([7, 9, 2]).local_layers(layers.to_vec()).activation(Activation::Tanh)
+    Pretrainer::images([7, 9, 2])
+        .local_layers(layers.to_vec())
+        .dense_layers(&[])
+        .activation(Activation::Tanh)
 }
 
 #[test]

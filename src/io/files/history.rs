@@ -16,6 +16,8 @@ pub(super) struct HistorySettings {
     held_out_rows: Option<usize>,
     used_pool: Option<bool>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    shifts: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     dead_units: Option<usize>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     adapter: Option<String>,
@@ -23,8 +25,17 @@ pub(super) struct HistorySettings {
 
 impl HistorySettings {
     pub fn write(file: &mut Writer, index: usize, history: &History) -> Self {
-        let &History { stage, baseline, kept_epoch, stop, held_out, used_pool, dead_units, .. } =
-            history;
+        let &History {
+            stage,
+            baseline,
+            kept_epoch,
+            stop,
+            held_out,
+            used_pool,
+            shifts,
+            dead_units,
+            ..
+        } = history;
         file.list(&format!("history.{index}.errors"), &history.errors);
         file.list(&format!("history.{index}.validation_errors"), &history.validation_errors);
         file.list(&format!("history.{index}.baseline"), &[baseline]);
@@ -43,13 +54,15 @@ impl HistorySettings {
             stop,
             held_out_rows,
             used_pool,
+            shifts,
             dead_units,
             adapter: history.adapter.clone(),
         }
     }
 
     pub fn read(self, file: &mut Reader<'_>, index: usize) -> Result<History, FileFault> {
-        let Self { stage, kept_epoch, stop, held_out_rows, used_pool, dead_units, adapter } = self;
+        let Self { stage, kept_epoch, stop, held_out_rows, used_pool, shifts, dead_units, adapter } =
+            self;
         let errors = file.list(&format!("history.{index}.errors"))?;
         let validation_errors = file.list(&format!("history.{index}.validation_errors"))?;
         let baseline = file.list_of(1, &format!("history.{index}.baseline"))?[0];
@@ -75,6 +88,7 @@ impl HistorySettings {
             stop,
             held_out,
             used_pool,
+            shifts,
             dead_units,
             adapter,
         })
