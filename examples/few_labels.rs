@@ -37,7 +37,7 @@ fn main() -> Outcome {
         ("with the pool", &random, true),
     ] {
         let (mut errors, start) = (Vec::new(), Instant::now());
-        for few in (0..DRAWS).map(|draw| train.few(draw)) {
+        for few in (0..DRAWS).map(|draw| train.some(10, draw)) {
             let tuner = FineTuner::new(stack).training(training.clone());
             let tuner = if uses_pool { tuner.unlabelled(&train.x) } else { tuner };
             errors.push(test.error(&tuner.classify(&few.x, &few.labels)?)?);

@@ -31,15 +31,15 @@ impl Images {
         )
     }
 
-    /// Ten rows of each digit: its rows number `draw`, `draw + 50` and so on, or closer ones if it
+    /// This many rows of `each` digit: its rows number `draw`, `draw + 50` and so on, or closer ones if it
     /// has too few for that.
-    pub fn few(&self, draw: usize) -> Self {
-        let ten_of = |digit: usize| {
+    pub fn some(&self, each: usize, draw: usize) -> Self {
+        let some_of = |digit: usize| {
             let rows = (0..self.x.nrows()).filter(move |&row| self.labels[row] == digit);
-            let step = (rows.clone().count() / 10).min(50);
-            rows.skip(draw).step_by(step).take(10)
+            let step = (rows.clone().count() / each).clamp(1, 50);
+            rows.skip(draw).step_by(step).take(each)
         };
-        self.select(&(0..10).flat_map(ten_of).collect::<Vec<_>>())
+        self.select(&(0..10).flat_map(some_of).collect::<Vec<_>>())
     }
 
     /// The percentage of rows that `classifier` gets wrong.

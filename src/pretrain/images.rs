@@ -13,6 +13,7 @@ use crate::random::Stream;
 use crate::training::{Dataset, Defaults, Trained};
 use crate::{Activation, Layer, Local, Noise, Result, Sparsity, Stage};
 
+pub(super) const DEFAULTS: Defaults = Defaults { batch_size: 256, steps: 450, ..Defaults::PLAIN };
 /// The dense layer that follows the chosen local ones.
 pub(super) const DENSE_WIDTH: usize = 256;
 /// The units of the first local layer, of any in the middle, and of the last.
@@ -25,11 +26,6 @@ pub(super) fn demands(is_local: bool) -> (Noise, Sparsity) {
         true => (Noise::Gaussian(1.0), Sparsity::Lifetime(16)),
         false => (Noise::Gaussian(3.0), Sparsity::Lifetime(4)),
     }
-}
-
-/// A dense layer has more weights to learn.
-pub(super) fn defaults(is_local: bool) -> Defaults {
-    Defaults { batch_size: 256, steps: if is_local { 250 } else { 500 }, ..Defaults::PLAIN }
 }
 
 /// The local layers for images of this `shape`: at least two. Each shrinks the longer sides, until the last

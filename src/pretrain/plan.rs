@@ -135,7 +135,7 @@ impl Pretrainer {
         });
         let defaults = match (&self.kind, noise) {
             (Kind::Auto, _) => auto::defaults(rows),
-            (Kind::Images(..), _) => images::defaults(layer <= self.depth()),
+            (Kind::Images(..), _) => images::DEFAULTS,
             // Undoing swaps is harder than copying, and takes larger weights. A few rows would
             // only be memorised in the extra steps.
             (_, Noise::Swap(_)) => {

@@ -24,7 +24,10 @@ const FIXTURES: [&str; 8] = [
 ];
 
 /// Specimens that between them have every part of the newest format.
-const NEWEST: [&str; 8] = [
+const NEWEST: [&str; 11] = [
+    "stack-local",
+    "classifier-local",
+    "autoencoder-sparse",
     "stack-resumed",
     "autoencoder-mixed",
     "classifier-mixed",
@@ -79,8 +82,10 @@ fn a_loaded_model_is_equal_and_gives_the_same_bits() {
 #[ignore = "run once, when a format is final"]
 fn write_the_fixtures_of_the_newest_format() {
     let folder = folder_of(2);
-    fs::create_dir(&folder).expect("fixtures are never written twice");
-    for Specimen { name, model, x } in NEWEST.map(specimen) {
+    fs::create_dir_all(&folder).unwrap();
+    // A fixture is never written twice.
+    let is_new = |name: &&str| !folder.join(format!("{name}.npz")).exists();
+    for Specimen { name, model, x } in NEWEST.into_iter().filter(is_new).map(specimen) {
         fs::write(folder.join(format!("{name}.safetensors")), model.to_bytes()).unwrap();
         model.record(&folder.join(format!("{name}.npz")), x);
     }

@@ -15,6 +15,7 @@ mod files;
 mod fine_tuning;
 mod gpu;
 mod gradients;
+mod images;
 mod imputer;
 mod interrupt;
 mod lecture;
@@ -29,6 +30,7 @@ mod plot;
 mod refusals;
 mod relay;
 mod selection;
+mod sparse;
 mod support;
 mod threads;
 #[cfg(all(feature = "files", feature = "pca"))]

@@ -245,6 +245,20 @@ fn fit_all() -> Result<Vec<Specimen>> {
     let imputer = Imputer::new().hidden(8).training(epochs(40));
     add("imputer", &gappy, Model::Imputer(imputer.fit(&gappy.0)?));
 
+    let images = (with_gaps(surface(200, 84, 1)), with_gaps(surface(24, 84, 2)));
+    let layers = [
+        Local::new(5, [3, 2]).padding([1, 0]).max_pool([2, 2], [2, 1]),
+        Local::new(19, [2, 2]).stride([1, 2]).mean_pool([2, 1], [1, 1]),
+    ];
+    let local =
+        Pretrainer::images([6, 7, 2]).local_layers(layers).allow_missing(true).training(epochs(2));
+    add("stack-local", &images, Model::Stack(local.clone().dense_layers(&[]).fit(&images.0)?));
+    let local = local.dense_layers(&[9]).layer_sparsity(3, Sparsity::TopK(6)).fit(&images.0)?;
+    let local = FineTuner::new(&local).shifts(1).training(quick()).classify(&images.0, &three)?;
+    add("classifier-local", &images, Model::Classifier(local));
+    let sparse = Autoencoder::new(6, 9).sparsity(Sparsity::TopK(4)).training(quick());
+    add("autoencoder-sparse", &plain, Model::Autoencoder(sparse.fit(&plain.0)?));
+
     add("pca", &odd, Model::Pca(Pca::new(2).standardize(true).whiten(true).fit(&odd.0)?));
     add("pca-plain", &plain, Model::Pca(Pca::new(3).fit(&plain.0)?));
     add("pca-uncentred", &plain, Model::Pca(LinearAutoencoder::new(2).fit(&plain.0)?));
