@@ -1,4 +1,4 @@
-//! Autoencoders, layer-wise pre-training, fine-tuning and PCA, for tables and small images, without
+//! Autoencoders, layer-wise pre-training, fine-tuning and PCA, for tables, signals and small images, without
 //! a deep-learning framework.
 //!
 //! ```
@@ -31,6 +31,7 @@
 //! | [`Imputer`] | [`ImputerModel`] | missing cells |
 //!
 //! For a table, start from [`Pretrainer::auto`], and describe its names and categories with [`Columns`].
+//! For images and signals, start from [`Pretrainer::images`].
 //! [`Training`] holds the options that all networks share. The package's `docs` folder has a guide.
 //!
 //! # Features
@@ -112,6 +113,7 @@ pub use {arrow_array, arrow_cast, arrow_schema};
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/guide.md")]
 #[doc = include_str!("../docs/chunks.md")]
+#[doc = include_str!("../docs/images.md")]
 #[doc = include_str!("../docs/tasks.md")]
 #[doc = include_str!("../docs/pca.md")]
 #[doc = include_str!("../docs/files.md")]

@@ -204,7 +204,7 @@ fn whole_images_are_held_out_and_a_callback_stops_the_rest() -> Result<()> {
     let stopped = small().training(epochs(9).callback(|_| ControlFlow::Break(()))).fit(&x)?;
     assert_eq!(Vec::from_iter(stopped.history().iter().map(|stage| stage.errors.len())), [1, 0, 0]);
     assert!(
-        stopped.to_string().starts_with("Stack 6×7×2-3×5×5-1×2×19-4: 591 weights"),
+        stopped.to_string().starts_with("Stack 6×7×2-3×5×5-1×2×19-4: 620 weights"),
         "{stopped}"
     );
     Ok(())

@@ -66,7 +66,7 @@ fn the_summary_counts_the_units_that_never_win() -> Result<()> {
 #[test]
 fn top_k_stays_in_a_stack_and_in_its_classifier() -> Result<()> {
     let x = atoms().1;
-    let labels = (0..1200).map(|row| row % 12 / 4).collect();
+    let labels = ndarray::Array1::from_shape_fn(1200, |row| row % 12 / 4);
     let pretrainer = Pretrainer::new(&[10, 40, 3])
         .layer_sparsity(1, Sparsity::TopK(4))
         .layer_contractive(2, 0.1);

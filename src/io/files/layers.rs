@@ -18,6 +18,7 @@ pub(super) enum Structure {
     TopK(usize),
     Local {
         image: [usize; 3],
+        patch: [usize; 2],
         stride: [usize; 2],
         padding: [usize; 2],
         #[serde(with = "PoolingName")]
@@ -34,10 +35,11 @@ pub(super) fn write(
 ) -> (ActivationSettings, Structure) {
     let name = format!("layers.{index}.weight");
     let structure = match layer.local() {
-        Some(Local { stride, padding, pooling, pool, pool_stride, .. }) => {
+        Some(Local { patch, stride, padding, pooling, pool, pool_stride, .. }) => {
             file.array(&name, &layer.filters());
             Structure::Local {
                 image: layer.input_shape(),
+                patch,
                 stride,
                 padding,
                 pooling,
@@ -62,11 +64,16 @@ pub(super) fn read(
     let name = format!("layers.{index}.weight");
     let invalid = |error| FileFault::invalid(format_args!("layers.{index}: {error}"));
     let bias: Array1<f32> = file.array(&format!("layers.{index}.bias"))?;
-    if let Structure::Local { image, stride, padding, pooling, pool, pool_stride } = structure {
+    if let Structure::Local { image, patch, stride, padding, pooling, pool, pool_stride } =
+        structure
+    {
         let filters: Array4<f32> = file.array(&name)?;
         let (units, channels, height, width) = filters.dim();
-        let local =
-            Local { units, patch: [height, width], stride, padding, pooling, pool, pool_stride };
+        require(
+            [height, width] == patch,
+            format_args!("{name} does not have patches of {patch:?}"),
+        )?;
+        let local = Local { units, patch, stride, padding, pooling, pool, pool_stride };
         let filters = filters.permuted_axes([2, 3, 1, 0]);
         let weights =
             filters.to_shape((height * width * channels, units)).map_err(FileFault::invalid)?;
