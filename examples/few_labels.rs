@@ -1,4 +1,4 @@
-//! Classifies digits from ten labels each, and shows what pre-training and the unlabelled rows add.
+//! Classifies digits with dense layers from ten labels each, and shows what pre-training and the unlabelled rows add.
 //!
 //! `cargo run --release --example few_labels [usps FOLDER | mnist FOLDER]`
 
@@ -45,6 +45,13 @@ fn main() -> Outcome {
         let (mean, each) =
             (errors.iter().sum::<f64>() / DRAWS as f64, start.elapsed() / DRAWS as u32);
         println!("{name:>18}: {mean:5.2}%  {errors:.1?}, {each:.1?} each");
+    }
+    for (name, stack) in [("pre-trained", &pretrained), ("not pre-trained", &random)] {
+        let tuner = FineTuner::new(stack).training(training.clone());
+        println!(
+            "All labels, {name}: {:.2}%",
+            test.error(&tuner.classify(&train.x, &train.labels)?)?
+        );
     }
     Ok(())
 }
