@@ -128,7 +128,7 @@ pub(crate) fn open<'a>(
         return Err(crate::Error::Gpu(crate::GpuFault::NotBuilt));
     }
     let is_plain = architecture.layers.iter().all(Layer::is_plain);
-    if !is_plain || objective.code.asks_anything() {
+    if !is_plain || objective.code.has_penalty() {
         return Ok(Box::new(cpu::leaves::Engine::new(
             architecture,
             objective,

@@ -119,7 +119,7 @@ impl Settings {
 
     /// These settings for images, beside a `pool` of unlabelled ones.
     pub fn with_images_of(self, pool: usize, gap: Gap) -> Self {
-        let steps = self.defaults.steps.max((6 * pool.isqrt()).min(1500));
+        let steps = self.defaults.steps.max((5 * pool.isqrt()).min(1000));
         let strength = Strength { reach: (0.2 * gap.0 as f32).min(6.0), masking: 0.0, rows: 64 };
         Self { pool: Some(strength), ..self.with_steps(steps).at_full_rate() }
     }

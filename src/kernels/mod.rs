@@ -40,6 +40,7 @@ mod transpose;
 pub(crate) mod tree;
 pub(crate) mod update;
 pub(crate) mod winners;
+pub(crate) mod winograd;
 
 pub use activation::Activation;
 pub(crate) use caches::caches;

@@ -80,8 +80,12 @@ fn top_k_stays_in_a_stack_and_in_its_classifier() -> Result<()> {
 #[test]
 fn the_same_bits_at_any_thread_count() {
     let x = surface(700, 150, 1);
-    for sparsity in [Sparsity::Kl { target: 0.1, weight: 1.0 }, Sparsity::Lifetime(7)] {
-        let autoencoder = Autoencoder::new(150, 90).sparsity(sparsity).contractive(0.1);
+    for sparsity in
+        [Sparsity::Kl { target: 0.1, weight: 1.0 }, Sparsity::Lifetime(7), Sparsity::Lifetime(6)]
+    {
+        let autoencoder = Autoencoder::new(150, 90).sparsity(sparsity);
+        let autoencoder =
+            autoencoder.contractive(if sparsity == Sparsity::Lifetime(6) { 0.0 } else { 0.1 });
         let [alone, together] = [1, 5].map(|threads| {
             let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
             pool.install(|| {

@@ -79,6 +79,7 @@ impl<'a> Engine<'a> {
                 || objective.rebuilt().is_some(),
             whole_input: objective.scaler.encoding.is_some() || descent.gating.is_some(),
             is_gated: descent.gating.is_some(),
+            rivals: (objective.code.layer, objective.code.rivals()),
             steps: resources.steps,
             mixed: resources.precision == Precision::Mixed,
         };

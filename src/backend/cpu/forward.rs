@@ -2,6 +2,7 @@
 
 use super::local::Windows;
 use super::plan::suits_bf16;
+use super::tiles::Tiles;
 use super::weights::{Request, Scratch, Shape, Weights, panels};
 use crate::kernels::{
     Buffer, LINE, Left, Merge, Right, View, ViewMut, multiply, padded, transpose, winners,
@@ -115,6 +116,7 @@ pub(super) struct Packed {
     pub bias: Buffer,
     pub activation: Activation,
     pub windows: Option<Windows>,
+    pub tiles: Option<Tiles>,
     pub winners: Option<usize>,
     inputs: usize,
     outputs: usize,
@@ -126,6 +128,7 @@ impl Packed {
         let mut weights = Weights::zeros(Shape { rows, columns, padded_width: padded(columns) });
         weights.assign(layer.matrix());
         Self {
+            tiles: layer.geometry.and_then(|geometry| Tiles::new(geometry, &weights)),
             weights,
             bias: Buffer::copied(layer.bias().iter().copied()),
             activation: layer.activation,

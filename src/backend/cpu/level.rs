@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::plan::{Pass, Plan};
-use crate::kernels::Matrix;
+use super::plan::{LayerPlan, Pass, Plan};
 use crate::kernels::noise::{self, Draw};
+use crate::kernels::{Matrix, winners};
 use crate::random::Key;
 
 /// Which hidden units sit out a step.
@@ -37,7 +37,7 @@ impl Level {
         if pass == Pass::Forward { &self.values } else { &self.deltas }
     }
 
-    /// Takes the sums that have just arrived through the activation and dropout, either way.
+    /// Takes the sums that have just arrived through the activation, any competition and dropout, either way.
     pub(super) fn activate(
         &mut self,
         plan: &Plan,
@@ -47,12 +47,19 @@ impl Level {
         dropout: Dropout,
     ) {
         let Some(layer) = level.checked_sub(1) else { return };
-        let (activation, mut values) = (plan.layers[layer].activation, self.values.top_mut(rows));
+        let (LayerPlan { activation, rivals, .. }, mut values) =
+            (plan.layers[layer], self.values.top_mut(rows));
         let signal = if pass == Pass::Forward {
             activation.apply(values.view_mut());
+            if rivals > 1 {
+                winners::keep_in_columns(values.view_mut(), rivals);
+            }
             values
         } else {
             activation.chain(self.deltas.top_mut(rows), values.view(), 1.0 - dropout.probability);
+            if rivals > 1 {
+                winners::silence_losers(self.deltas.top_mut(rows), values.view());
+            }
             self.deltas.top_mut(rows)
         };
         if dropout.probability > 0.0 && level < plan.layers.len() {

@@ -8,7 +8,7 @@ use super::weights::{Request, Scratch};
 use crate::Pooling;
 use crate::kernels::restore::unpad;
 use crate::kernels::scatter::{Corners, Deltas, Gradients};
-use crate::kernels::{Buffer, LINE, Left, Pools, Runs, View, padded};
+use crate::kernels::{Buffer, LINE, Left, Pools, Runs, View, ViewMut, padded};
 use crate::model::Geometry;
 
 /// The cells of patches that are copied out for one product.
@@ -82,23 +82,14 @@ impl Windows {
         mixed: bool,
         scratch: &mut Scratch,
     ) {
-        let (units, cells) = (self.geometry.local.units, self.geometry.patch_cells());
+        let units = self.geometry.local.units;
         ROOM.with_borrow_mut(|room| {
             let (image, mut map) =
                 (self.pad(&mut room.image, image), room.map.dense(self.places(), units));
-            let blocks = (self.places() * cells).div_ceil(BLOCK_CELLS);
-            let rows = self.places().div_ceil(blocks).next_multiple_of(24);
-            for (first, corners) in (0..).step_by(rows).zip(self.corners.chunks(rows)) {
-                let mut patches = room.patches.dense(corners.len(), cells + LINE);
-                self.runs.gather(patches.view_mut(), image, corners);
-                let patches = patches.view().select_columns(0..cells);
-                let left = Left::prepare(patches, mixed, &mut room.paired);
-                let request = Request { bias: Some(&layer.bias), ..Request::plain(left) };
-                layer.weights.multiply(
-                    map.rows_mut(first..first + corners.len()),
-                    request,
-                    scratch,
-                );
+            let own = [&mut room.patches, &mut room.paired];
+            match layer.tiles.as_ref().filter(|_| !mixed) {
+                Some(tiles) => tiles.sums(map.view_mut(), image, &layer.bias, own, scratch),
+                None => self.sums(map.view_mut(), (image, layer, mixed), own, scratch),
             }
             let mut pooled = room.pooled.dense(self.pools.count(), units);
             if self.pools_sums() {
@@ -111,6 +102,27 @@ impl Windows {
             }
             unpad(outputs, pooled.view());
         });
+    }
+
+    /// Writes the `map` of a `layer`'s sums for a padded `image`.
+    fn sums(
+        &self,
+        mut map: ViewMut<'_>,
+        (image, layer, mixed): (&[f32], &Packed, bool),
+        [patches, paired]: [&mut Buffer; 2],
+        scratch: &mut Scratch,
+    ) {
+        let cells = self.geometry.patch_cells();
+        let blocks = (self.places() * cells).div_ceil(BLOCK_CELLS);
+        let rows = self.places().div_ceil(blocks).next_multiple_of(24);
+        for (first, corners) in (0..).step_by(rows).zip(self.corners.chunks(rows)) {
+            let mut patches = patches.dense(corners.len(), cells + LINE);
+            self.runs.gather(patches.view_mut(), image, corners);
+            let patches = patches.view().select_columns(0..cells);
+            let left = Left::prepare(patches, mixed, paired);
+            let request = Request { bias: Some(&layer.bias), ..Request::plain(left) };
+            layer.weights.multiply(map.rows_mut(first..first + corners.len()), request, scratch);
+        }
     }
 
     /// Adds to the gradients of the `layer`'s weights and biases, and writes that of the image, where

@@ -1,7 +1,7 @@
 //! The engine for processors.
 //!
 //! `engine` divides training by a `plan`. Each thread is a `worker` that takes its `shard` of the
-//! network through the same `program`. `leaves` is a second engine, for local layers and sparse codes.
+//! network through the same `program`. `leaves` is a second engine, for local layers and penalised codes.
 //! `inference` applies finished networks.
 
 mod adversarial;
@@ -22,6 +22,7 @@ mod shard;
 mod split;
 #[cfg(test)]
 mod tests;
+mod tiles;
 mod weights;
 mod worker;
 

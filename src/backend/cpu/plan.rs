@@ -40,6 +40,8 @@ pub(super) struct Workload {
     pub whole_input: bool,
     /// Whether the inputs have gates, which learn from the whole batch's gradient of the first layer.
     pub is_gated: bool,
+    /// The layer whose units are competed for, and the rows that do that together: 1 if none do.
+    pub rivals: (usize, usize),
     /// The steps between two wakings of the threads.
     pub steps: usize,
     pub mixed: bool,
@@ -78,6 +80,8 @@ pub(super) struct LayerPlan {
     pub activation: Activation,
     /// Whether its products use `bf16`.
     pub is_mixed: bool,
+    /// The rows that compete for each of its units.
+    pub rivals: usize,
 }
 
 #[derive(Clone)]
@@ -112,14 +116,20 @@ impl Plan {
             _ => (caches().l2 / widths.iter().fold(1, |most, &width| width.max(most)))
                 .clamp(256, 512),
         };
-        let plan = |layer: &Layer| LayerPlan {
+        let plan = |(index, layer): (usize, &Layer)| LayerPlan {
+            rivals: if index == work.rivals.0 { work.rivals.1 } else { 1 },
             activation: layer.activation,
             is_mixed: work.mixed && suits_bf16(layer.inputs().min(work.batch), layer.outputs()),
         };
         Self {
             levels: widths.iter().enumerate().map(split).collect(),
-            layers: layers.iter().map(plan).collect(),
-            micro_batches: MicroBatches::new(work.batch, leaves, most_rows),
+            layers: layers.iter().enumerate().map(plan).collect(),
+            micro_batches: MicroBatches::new(
+                work.batch,
+                leaves,
+                most_rows,
+                work.rivals.1.min(work.batch),
+            ),
             tied: *tied,
             frozen: *frozen,
             is_gated: work.is_gated,

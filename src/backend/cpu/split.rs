@@ -135,13 +135,13 @@ impl MicroBatches {
         1 << (batch / Self::FEWEST_ROWS.max(2 * weights / units)).clamp(1, MAX_LEAVES).ilog2()
     }
 
-    /// With about `most_rows` in a micro-batch.
-    pub(super) fn new(batch: usize, leaves: usize, most_rows: usize) -> Self {
-        let leaf_rows = batch.div_ceil(leaves);
+    /// With about `most_rows` in a micro-batch, and no group of `rivals` cut in two.
+    pub(super) fn new(batch: usize, leaves: usize, most_rows: usize, rivals: usize) -> Self {
+        let leaf_rows = batch.div_ceil(leaves).next_multiple_of(rivals);
         // Errors are summed a group of rows at a time.
         let rows = leaf_rows
             .div_ceil(leaf_rows.div_ceil(most_rows))
-            .next_multiple_of(GROUP)
+            .next_multiple_of(if GROUP.is_multiple_of(rivals) { GROUP } else { GROUP * rivals })
             .min(leaf_rows);
         Self { deal: Deal::new(leaves, 1), leaf_rows, in_leaf: leaf_rows.div_ceil(rows), rows }
     }

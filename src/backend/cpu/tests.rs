@@ -131,6 +131,7 @@ fn imbalance(widths: &[usize], batch: usize, threads: usize) -> f64 {
         whole_output: false,
         whole_input: false,
         is_gated: false,
+        rivals: (0, 1),
         steps: 100,
         mixed: false,
     };

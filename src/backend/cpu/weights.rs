@@ -9,7 +9,7 @@ use crate::kernels::{
 };
 
 /// Columns in a panel: as many as the widest tile of a product.
-const PANEL: usize = 4 * LINE;
+pub(super) const PANEL: usize = 4 * LINE;
 
 /// `inputs × outputs` weights, cut into contiguous panels of columns.
 #[derive(Clone, Debug)]

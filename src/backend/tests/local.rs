@@ -6,7 +6,7 @@ use super::{ON_REFERENCE, assert_as_specified, forty_steps, labels, mixed, rows,
 use crate::*;
 
 /// Ragged stacks for images of 7 × 9 × 2.
-fn architectures() -> [Vec<Local>; 3] {
+fn architectures() -> [Vec<Local>; 4] {
     [
         vec![
             Local::new(5, [3, 2]).padding([1, 1]).max_pool([2, 3], [2, 2]),
@@ -17,6 +17,10 @@ fn architectures() -> [Vec<Local>; 3] {
             Local::new(3, [2, 2]),
         ],
         vec![Local::new(70, [1, 9]).stride([3, 1])],
+        vec![
+            Local::new(19, [3, 2]),
+            Local::new(70, [3, 3]).padding([1, 0]).max_pool([3, 3], [2, 3]),
+        ],
     ]
 }
 
@@ -33,7 +37,7 @@ pub(in crate::backend) fn local_layers_with_each_pooling_under_labels_and_values
     let classes = labels(&rows(90, 126), 3);
     for (number, layers) in architectures().iter().enumerate() {
         let pretrainer = images(layers).dense_layers(&[6][..number % 2]).allow_missing(true);
-        let activation = [Activation::Tanh, Activation::Logistic, Activation::Relu][number];
+        let activation = [Activation::Tanh, Activation::Logistic, Activation::Relu][number % 3];
         let stack = pretrainer.activation(activation).untrained(&x).unwrap();
         let tuner =
             |t| FineTuner::new(&stack).noise(Noise::Masking(0.2)).shifts(number + 1).training(t);
@@ -55,7 +59,7 @@ pub(in crate::backend) fn local_layers_with_unlabelled_rows() {
     }
 }
 
-const DEMANDS: [(Sparsity, f64, Activation); 7] = [
+const DEMANDS: [(Sparsity, f64, Activation); 9] = [
     (Sparsity::L1(0.3), 0.0, Activation::Tanh),
     (Sparsity::Kl { target: 0.1, weight: 0.5 }, 0.0, Activation::Logistic),
     (Sparsity::None, 0.3, Activation::Tanh),
@@ -63,6 +67,8 @@ const DEMANDS: [(Sparsity, f64, Activation); 7] = [
     (Sparsity::L1(0.1), 0.2, Activation::Relu),
     (Sparsity::TopK(3), 0.1, Activation::Tanh),
     (Sparsity::Lifetime(4), 0.0, Activation::Linear),
+    (Sparsity::TopK(9), 0.0, Activation::Relu),
+    (Sparsity::Lifetime(3), 0.1, Activation::Tanh),
 ];
 
 #[test]

@@ -1,4 +1,4 @@
-//! The engine for local layers and for codes that are sparse or contractive. It is data parallel: a
+//! The engine for local layers and for codes with a penalty or a top k. It is data parallel: a
 //! batch is cut into leaves, any thread takes a leaf through the whole network, and the leaves'
 //! gradients are added as one balanced tree. The leaves do not depend on the threads, so no bit does.
 

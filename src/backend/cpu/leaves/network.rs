@@ -139,7 +139,9 @@ impl Learner {
     /// Brings a local layer's packed weights up to date. Junk in the gradient has moved the padding of
     /// the others, which must be 0.
     fn repack(&mut self) {
-        let Packed { weights, windows: Some(windows), .. } = &mut self.packed else { return };
+        let Packed { weights, windows: Some(windows), tiles, .. } = &mut self.packed else {
+            return;
+        };
         let (Runs { lines, run, .. }, stride, shape) =
             (windows.runs, windows.runs.unit_stride(), weights.shape);
         for (line, units) in
@@ -156,5 +158,6 @@ impl Learner {
                 View::new(cells, units.len(), run, stride),
             );
         }
+        tiles.iter_mut().for_each(|tiles| tiles.update(weights));
     }
 }
