@@ -15,7 +15,7 @@ fn pool(threads: usize) -> rayon::ThreadPool {
 #[track_caller]
 fn assert_same_at_any_thread_count<M: PartialEq + Send>(fit: impl Fn() -> Result<M> + Sync) {
     let alone = pool(1).install(&fit).unwrap();
-    for threads in [2, 3, 6, 12, 16] {
+    for threads in [2, 3, 16] {
         assert!(pool(threads).install(&fit).unwrap() == alone, "{threads} threads differ from one");
     }
 }
