@@ -3,14 +3,17 @@
 use super::settings::Settings;
 use super::trial::{Trial, Trials};
 use crate::kernels::threads;
-use crate::{Result, Stage};
+use crate::{Device, Result, Stage};
 
 impl Trials<'_> {
     /// Runs a trial of each of the `entries`, up to the first that a callback stops. Callbacks see one
-    /// trial after another, so with any of those only a trial's folds run side by side.
+    /// trial after another, and a GPU holds the rows for each fit, so with either only a trial's folds
+    /// run side by side.
     pub fn run_each(&self, entries: &[(Settings, Stage)]) -> Result<Vec<Trial>> {
         let limit = self.training.thread_limit();
-        let at_once = if self.training.has_callbacks() { 1 } else { limit / self.folds.each.len() };
+        let is_in_turn =
+            self.training.has_callbacks() || self.training.chosen_device() != Device::Cpu;
+        let at_once = if is_in_turn { 1 } else { limit / self.folds.each.len() };
         let mut trials = Vec::new();
         for entries in entries.chunks(at_once.max(1)) {
             let share =
