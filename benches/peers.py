@@ -203,11 +203,9 @@ class Bench:
         for job in jobs:
             self.data(job)
             races = [self.race(*(self.ours(verb, job, option) for verb, option in pair), rest=0) for _, *pair in cases]
-            one = job._replace(widths=job.widths[:2])
-            races.append(self.race(self.ours("imputer", one), self.ours("pretrain", one), rest=0))
             columns.append([ratio(*times) for times in races])
         heading("time, against the plain job", *map(describe, jobs))
-        for name, *cells in zip([name for name, *_ in cases] + ["imputer"], *columns):
+        for name, *cells in zip([name for name, *_ in cases], *columns):
             show(name, *cells)
 
     def inference(self) -> None:

@@ -128,7 +128,6 @@ def onnx_model(verb: str, widths: list[int]) -> Callable[[Array], object]:
     widths, activations = {
         "reconstruct": unrolled(widths),
         "predict": (widths, (*hidden, "")),
-        "scores": ([*widths[:2], widths[0]], ("Relu", "")),
     }.get(verb, (widths, (*hidden, "Tanh")))
     nodes: list[Any] = []
     weights = []
@@ -143,9 +142,6 @@ def onnx_model(verb: str, widths: list[int]) -> Callable[[Array], object]:
             add(activation)
     if verb == "predict":
         add("ArgMax", axis=1)
-    if verb == "scores":
-        add("Sub", "x0")
-        add("ReduceSumSquare", axes=[1])
     source = helper.make_tensor_value_info("x0", TensorProto.FLOAT, [None, widths[0]])
     graph = helper.make_graph(nodes, verb, [source], [helper.make_empty_tensor_value_info(f"x{len(nodes)}")], weights)
     model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])

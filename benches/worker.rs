@@ -120,9 +120,6 @@ impl Job<'_> {
                 time_only(|| deep.fit(x))?
             }
             ("outliers", _) => time_only(|| OutlierDetector::new().fit(x))?,
-            ("imputer", _) => {
-                time_only(|| Imputer::new().hidden(last).training(self.training.clone()).fit(x))?
-            }
             ("pca", "chunks") => time_only(|| Pca::new(last).fit_chunks(chunks))?,
             ("pca", "encode") => {
                 Pca::new(last).fit(x).and_then(|pca| time_only(|| pca.encode(x)))?
@@ -150,11 +147,6 @@ impl Job<'_> {
                 let classifier =
                     FineTuner::new(&stack()?).training(untrained).classify(x, &labels)?;
                 time_only(|| classifier.predict(x))?
-            }
-            ("scores", _) => {
-                let detector =
-                    OutlierDetector::new().hidden(widths[1]).training(untrained).fit(x)?;
-                time_only(|| detector.scores(x))?
             }
             (verb, _) => return Err(format!("no such verb: {verb}").into()),
         })
