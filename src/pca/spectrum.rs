@@ -115,6 +115,7 @@ fn tridiagonal(lower: ArrayView2<'_, f64>, factor: f64) -> (Vec<f64>, Vec<f64>, 
 fn diagonalise(d: &mut [f64], e: &mut [f64]) -> Option<Vec<(usize, Vec<[f64; 2]>)>> {
     let mut sweeps = Vec::new();
     for first in 0..d.len() {
+        interrupt::check();
         for count in 0.. {
             let is_split = |&i: &usize| {
                 e[i].abs() <= NEGLIGIBLE.max(f64::EPSILON / 4.0 * (d[i].abs() + d[i + 1].abs()))

@@ -1,0 +1,76 @@
+"""Running a fit so that Ctrl-C can stop it."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from threading import Thread
+from typing import Any, TypeVar
+
+from . import _core
+
+T = TypeVar("T")
+
+# Seconds between looks for a signal that does not end a wait by itself, as on Windows.
+_LOOK = 0.1
+# Seconds that an interrupted fit is waited for. Only the decomposition of a large matrix takes longer.
+_GRACE = 0.4
+
+
+class Job:
+    """A fit on a thread of its own, while the caller's thread waits, handles signals and runs the caller's code."""
+
+    def __init__(self) -> None:
+        self._interrupt = _core.Interrupt()
+        self._requests: SimpleQueue[Callable[[], Any] | None] = SimpleQueue()
+        self._replies: SimpleQueue[tuple[Any] | None] = SimpleQueue()
+
+    def run(self, work: Callable[[_core.Interrupt], T]) -> T:
+        outcome: Future[T] = Future()
+
+        def perform() -> None:
+            try:
+                outcome.set_result(work(self._interrupt))
+            except BaseException as error:
+                outcome.set_exception(error)
+            self._requests.put(None)
+
+        thread = Thread(target=perform, name="layerwise", daemon=True)
+        try:
+            thread.start()
+            while (request := self._next_request()) is not None:
+                self._replies.put((request(),))
+        finally:
+            self._interrupt.trigger()
+            self._replies.put(None)
+            if thread.is_alive():
+                thread.join(_GRACE)
+        return outcome.result()
+
+    def call(self, function: Callable[[], T]) -> T:
+        """From the fit's thread, has the caller's thread call `function`."""
+        self._requests.put(function)
+        if (reply := self._replies.get()) is None:
+            self._replies.put(None)
+            raise InterruptedError
+        return reply[0]
+
+    def source(self, chunks: Callable[[], Iterable[T]]) -> Callable[[], Iterator[T]]:
+        """The same `chunks`, opened, read and closed on the caller's thread, as a database may insist."""
+        reading: Iterator[T] = iter(())
+
+        def restart() -> None:
+            nonlocal reading
+            reading = iter(chunks())
+
+        def read() -> Iterator[T]:
+            self.call(restart)
+            while (chunk := self.call(lambda: next(reading, None))) is not None:
+                yield chunk
+
+        return read
+
+    def _next_request(self) -> Callable[[], Any] | None:
+        while True:
+            with suppress(Empty):
+                return self._requests.get(timeout=_LOOK)
