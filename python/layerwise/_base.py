@@ -116,7 +116,8 @@ class Estimator(BaseEstimator, Generic[Model]):
             return self._schema, self._read(next(iter(source()), np.empty((0, self._schema.width))))
         return Schema.describe_chunks(source, self)
 
-    def _options(self, schema: Schema, job: Job) -> dict[str, Any]:
+    def _options(self, schema: Schema, job: Job, *arrays: Array) -> dict[str, Any]:
+        """What the crate is configured by. The `arrays` are all of the training data, unless there are none."""
         return {**vars(self), "threads": self._threads()}
 
 
@@ -168,7 +169,7 @@ class Network(Estimator[NetworkModel]):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = getattr(self, "allow_missing", True)
+        tags.input_tags.allow_nan = getattr(self, "allow_missing", None) is not False
         return tags
 
     def _open(self, model: Any) -> Self:
@@ -179,9 +180,11 @@ class Network(Estimator[NetworkModel]):
         self.history_ = model.history
         return super()._adopt(model, schema)
 
-    def _options(self, schema: Schema, job: Job) -> dict[str, Any]:
+    def _options(self, schema: Schema, job: Job, *arrays: Array) -> dict[str, Any]:
         options = super()._options(schema, job)
         options.update(seed=draw_seed(self.random_state), columns=None if self._start() else schema.columns)
+        if options.get("allow_missing") is None and (not arrays or any(np.isnan(x.min(initial=0)) for x in arrays)):
+            options["allow_missing"] = True
         if (callback := self.callback) is not None:
             options["callback"] = lambda *epoch: job.call(lambda: callback(Epoch(*epoch)))
         return options
@@ -205,7 +208,7 @@ class Unsupervised(Estimator[Model]):
 
     def _fit_rows(self, schema: Schema, x: Array) -> Self:
         job = Job()
-        trainer = self._trainer(self._options(schema, job), x.shape)
+        trainer = self._trainer(self._options(schema, job, x), x.shape)
         return self._adopt(job.run(lambda interrupt: trainer.fit(x, interrupt)), schema)
 
     def _fit_source(self, source: Source, schema: Schema, first: Array) -> Self:

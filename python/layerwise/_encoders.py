@@ -82,7 +82,7 @@ class Pretrainer(Encoder[_core.Stack], Network[_core.Stack]):
     contractive : The weight of the penalty on how much a code changes with its input.
     noise : What each layer learns to undo, such as `("swap", 0.3)`. With `("gaussian", 0)` there is none.
     tied : Whether each decoder is its encoder, transposed.
-    allow_missing : Whether NaN marks a gap. Otherwise it is refused.
+    allow_missing : Whether NaN marks a gap. By default it does, unless the training data is an array without any.
     warm_start : Whether `fit` continues from the fitted model, whose layers it keeps.
     """
 
@@ -95,7 +95,7 @@ class Pretrainer(Encoder[_core.Stack], Network[_core.Stack]):
     contractive: float | None = None
     noise: Noise | None = None
     tied: bool = False
-    allow_missing: bool = True
+    allow_missing: bool | None = None
     warm_start: bool = False
 
     _model_type = _core.Stack
@@ -120,7 +120,7 @@ class Autoencoder(Decoder[_core.AutoencoderModel], Network[_core.AutoencoderMode
     noise : What it learns to undo, such as `("gaussian", 0.3)`. By default only a deep one has some.
     tied : Whether the decoder is the encoder, transposed. A deep one cannot be tied.
     bounds : The lowest and highest value of any cell, as for pixels. The output is then logistic.
-    allow_missing : Whether NaN marks a gap. Otherwise it is refused.
+    allow_missing : Whether NaN marks a gap. By default it does, unless the training data is an array without any.
     warm_start : Whether `fit` continues from the fitted model, whose layers it keeps.
     """
 
@@ -133,7 +133,7 @@ class Autoencoder(Decoder[_core.AutoencoderModel], Network[_core.AutoencoderMode
     noise: Noise | None = None
     tied: bool = False
     bounds: tuple[float, float] | None = None
-    allow_missing: bool = True
+    allow_missing: bool | None = None
     warm_start: bool = False
 
     _model_type = _core.AutoencoderModel

@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 # Seconds between looks for a signal that does not end a wait by itself, as on Windows.
 _LOOK = 0.1
-# Seconds that an interrupted fit is waited for. Only the decomposition of a large matrix takes longer.
+# Seconds that an interrupted fit is waited for. If it needs longer, it ends in the background.
 _GRACE = 0.4
 
 

@@ -25,13 +25,13 @@ class OutlierDetector(OutlierMixin, Unsupervised[_core.OutlierModel], Network[_c
     max_contamination : Up to this share of the training rows, at most 0.5, may be set aside as not normal.
         Unlike scikit-learn's `contamination`, it does not say how many are flagged.
     hidden : The units in each of the network's two hidden layers.
-    allow_missing : Whether NaN marks a gap. Otherwise it is refused.
+    allow_missing : Whether NaN marks a gap. By default it does, unless the training data is an array without any.
     """
 
     false_alarm_rate: float | None = None
     max_contamination: float = 0.0
     hidden: int | None = None
-    allow_missing: bool = True
+    allow_missing: bool | None = None
 
     _model_type = _core.OutlierModel
     _least_rows = 2

@@ -69,7 +69,7 @@ class Supervised(Network[Predictor], Generic[Predictor, Coding]):
     pretrainer: Pretrainer | Autoencoder | FrozenEstimator | None = None
     freeze: int = 0
     noise: Noise | None = None
-    allow_missing: bool = True
+    allow_missing: bool | None = None
     warm_start: bool = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, unlabelled: Any = None) -> Self:
@@ -93,7 +93,8 @@ class Supervised(Network[Predictor], Generic[Predictor, Coding]):
             base._fit_rows(schema, _join(x, others))
 
         job = Job()
-        tuner = self._tuner(base, coding, _join(rows.unlabelled, others), job)
+        pool = _join(rows.unlabelled, others)
+        tuner = self._tuner(base, coding, pool, job, rows.x, rows.answers, pool)
         model = job.run(lambda interrupt: tuner.fit(rows.x, rows.answers, rows.weights, interrupt))
         return self._finish(model, base, coding)
 
@@ -158,8 +159,8 @@ class Supervised(Network[Predictor], Generic[Predictor, Coding]):
             check_is_fitted(base)
         return base if is_frozen else clone(base)
 
-    def _tuner(self, base: Base, coding: Coding, pool: Array | None, job: Job) -> _core.FineTuner:
-        options = {**self._options(base._schema, job), **self._answer_options(coding), "columns": None}
+    def _tuner(self, base: Base, coding: Coding, pool: Array | None, job: Job, *arrays: Array) -> _core.FineTuner:
+        options = {**self._options(base._schema, job, *arrays), **self._answer_options(coding), "columns": None}
         start = base._fitted() if isinstance(base, Supervised) else base._stack()
         return _core.FineTuner(start, options, pool if pool is not None and len(pool) else None)
 
@@ -195,7 +196,7 @@ class Classifier(ClassifierMixin, Supervised[_core.Classifier, Classes]):
     freeze : The first layers that fine-tuning leaves as they are.
     noise : Corrupts the labelled rows, such as `("gaussian", 0.1)`. By default held-out rows choose it.
     class_weight : "balanced", or a weight for some labels.
-    allow_missing : Whether NaN in `X` marks a gap. Otherwise it is refused.
+    allow_missing : Whether NaN marks a gap. By default it does, unless the training data is an array without any.
     warm_start : Whether `fit` continues from the fitted model, whose layers and classes it keeps.
     """
 
@@ -249,7 +250,7 @@ class Regressor(RegressorMixin, Supervised[_core.Regressor, Targets]):
         Without one, `epochs` and the other options of training apply to fine-tuning alone.
     freeze : The first layers that fine-tuning leaves as they are.
     noise : Corrupts the labelled rows, such as `("gaussian", 0.1)`. By default held-out rows choose it.
-    allow_missing : Whether NaN marks a gap in `X`, or among a row's targets. Otherwise it is refused.
+    allow_missing : Whether NaN marks a gap. By default it does, unless the training data is an array without any.
     warm_start : Whether `fit` continues from the fitted model, whose layers it keeps.
     """
 

@@ -207,7 +207,11 @@ def _whole(value: Any) -> Delayed:
 def _for_workers(estimator: Network[Any]) -> Delayed:
     if estimator.callback is not None or estimator.verbose:
         raise ValueError("this fit runs on the workers, so it can have no callback and cannot be verbose")
-    return _whole(copy(estimator).set_params(random_state=draw_seed(estimator.random_state)))
+    # A sample cannot show that there are no gaps.
+    allow_missing = getattr(estimator, "allow_missing", None) is not False
+    return _whole(
+        copy(estimator).set_params(random_state=draw_seed(estimator.random_state), allow_missing=allow_missing)
+    )
 
 
 def _sizes(parts: Sequence[Delayed]) -> list[int]:

@@ -36,6 +36,18 @@ def test_arrays_are_not_copied_in_any_layout():
         assert_array_equal(codes, lw.Autoencoder(1, epochs=1).fit_transform(np.ascontiguousarray(layout)))
 
 
+@pytest.mark.parametrize("kind", [lw.Autoencoder, lw.Classifier, lw.OutlierDetector])
+def test_gaps_are_allowed_unless_an_array_had_none(kind):
+    x, y = clusters(60)
+    gaps = np.where(x == x[5, 1], np.nan, x)
+    with pytest.raises(ValueError, match="row 5, column 1.*`allow_missing=True`"):
+        result(quick(kind).fit(x, y), gaps)
+    for estimator in (quick(kind).fit(gaps, y), quick(kind, allow_missing=True).fit(x, y)):
+        assert np.isfinite(result(estimator, gaps)).all()
+    table = pd.DataFrame(x).add_prefix("c")
+    assert np.isfinite(result(quick(kind).fit(table, y), table.mask(np.isnan(gaps)))).all()
+
+
 def test_odd_arrays_are_converted():
     x = np.random.default_rng(0).integers(9, size=(50, 3)).astype(np.float64)
     packed = np.zeros(50, [("flag", "u1"), ("cells", "f8", 3)])

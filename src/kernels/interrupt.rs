@@ -48,7 +48,7 @@ impl Interrupt {
     }
 
     /// Calls `work`. Once triggered, this crate's calls in it end after the step or block of rows that
-    /// they are in, or the decomposition of a matrix. They unwind, so with `panic = "abort"` they run on.
+    /// they are in. They unwind, so with `panic = "abort"` they run on.
     ///
     /// # Errors
     /// [`Error::Interrupted`] if they were ended, and those of `work`.
