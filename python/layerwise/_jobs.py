@@ -1,7 +1,8 @@
 """Running a fit so that Ctrl-C can stop it."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from threading import Thread
@@ -16,6 +17,24 @@ _LOOK = 0.1
 # Seconds that an interrupted fit is waited for. If it needs longer, it ends in the background.
 _GRACE = 0.4
 
+# The inboxes of the threads that are waiting for a fit. A new thread would cost a short one a twentieth of its time.
+_idle: list[SimpleQueue[Callable[[], None]]] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)
+
+
+def _borrow_thread() -> SimpleQueue[Callable[[], None]]:
+    with suppress(IndexError):
+        return _idle.pop()
+    inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
+
+    def serve() -> None:
+        while True:
+            inbox.get()()
+
+    Thread(target=serve, name="layerwise", daemon=True).start()
+    return inbox
+
 
 class Job:
     """A fit on a thread of its own, while the caller's thread waits, handles signals and runs the caller's code."""
@@ -27,24 +46,24 @@ class Job:
 
     def run(self, work: Callable[[_core.Interrupt], T]) -> T:
         outcome: Future[T] = Future()
+        inbox = _borrow_thread()
 
         def perform() -> None:
             try:
                 outcome.set_result(work(self._interrupt))
             except BaseException as error:
                 outcome.set_exception(error)
+            _idle.append(inbox)
             self._requests.put(None)
 
-        thread = Thread(target=perform, name="layerwise", daemon=True)
         try:
-            thread.start()
+            inbox.put(perform)
             while (request := self._next_request()) is not None:
                 self._replies.put((request(),))
         finally:
             self._interrupt.trigger()
             self._replies.put(None)
-            if thread.is_alive():
-                thread.join(_GRACE)
+            wait([outcome], _GRACE)
         return outcome.result()
 
     def call(self, function: Callable[[], T]) -> T:

@@ -12,12 +12,13 @@ from conftest import clusters, quick, result
 from numpy.testing import assert_array_equal
 
 import layerwise as lw
+from layerwise import _jobs
 
 FOR_EVER = 10**9
 
 
 def fits_under_way():
-    return [thread for thread in threading.enumerate() if thread.name == "layerwise"]
+    return sum(thread.name == "layerwise" for thread in threading.enumerate()) - len(_jobs._idle)
 
 
 def test_ctrl_c_ends_an_endless_fit(kind):
@@ -34,9 +35,10 @@ def test_ctrl_c_ends_an_endless_fit(kind):
     threading.Thread(target=press, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):
         estimator.fit_chunks(lambda: (x for _ in range(FOR_EVER))) if kind is lw.PCA else estimator.fit(x, y)
-    for thread in fits_under_way():
-        thread.join(30)
-    assert not fits_under_way()
+    deadline = time.monotonic() + 60
+    while fits_under_way():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
     assert not hasattr(estimator, "n_features_in_")
 
 
