@@ -24,7 +24,7 @@ pub(in crate::backend) struct Engine<'a> {
     model: Model<'a>,
     source: Source,
     loader: Loader,
-    training: Routine,
+    pub(super) training: Routine,
     evaluation: Option<Routine>,
     steps: i32,
     /// Weights that have been set since the last run.

@@ -52,7 +52,8 @@ impl Tiling {
 
     /// The tiling that should finish soonest.
     fn fastest(plan: &Plan<'_>, product: &Product) -> Self {
-        // In cycles, from the published rates of a large card. A core does 128 multiply-adds in one.
+        // Estimates in a large card's cycles, yet to be tuned on one. In a cycle a core does 128
+        // multiply-adds, or 1,024 on cooperative matrices, and finishes two sums.
         const ROUND: usize = 600;
         const DISPATCH: usize = 6000;
         let (rows, depth) = (product.rows.at(plan.batch), product.depth.at(plan.batch));
@@ -62,7 +63,7 @@ impl Tiling {
             let groups = rows.div_ceil(tile) * product.columns.div_ceil(tile) * parts;
             let arithmetic = tile * tile * tiling.round() / fragment.map_or(128, |_| 1024);
             let traffic = rows * product.columns * parts / (2 * cores);
-            groups.div_ceil(cores) * ((rounds(tiling) + 1) * (ROUND + arithmetic) + tile * tile / 8)
+            groups.div_ceil(cores) * ((rounds(tiling) + 1) * (ROUND + arithmetic) + tile * tile / 2)
                 + if parts > 1 { DISPATCH + traffic } else { 0 }
         };
         let splits = (1..=8).chain((4..15).map(|power| 1 << power));

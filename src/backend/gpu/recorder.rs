@@ -11,8 +11,9 @@ use super::program::{Program, Step};
 use super::tensor::Tensor;
 use crate::{GpuFault, Result};
 
-/// The dispatches in a pass. The adapter works on one pass while the host records the next.
-const PASS: usize = 128;
+/// The dispatches in the first passes, and then in all others. The adapter works on one pass while the
+/// host records the next, and is idle until it has the first.
+const PASSES: [usize; 4] = [16, 32, 64, 128];
 /// The most passes that the host gets ahead by.
 const AHEAD: usize = 16;
 
@@ -39,7 +40,8 @@ impl<'a> Recorder<'a> {
     pub fn run(&mut self, program: &Program, step: Step) -> Result<()> {
         self.waiting.push((program.clone(), step));
         self.dispatches += program.dispatches();
-        if self.dispatches >= PASS { self.submit(|_| {}).map(drop) } else { Ok(()) }
+        let pass = PASSES[self.submitted.len().min(PASSES.len() - 1)];
+        if self.dispatches >= pass { self.submit(|_| {}).map(drop) } else { Ok(()) }
     }
 
     /// Submits what is waiting, and then copies the first rows of each tensor.

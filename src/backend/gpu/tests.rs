@@ -6,14 +6,18 @@ use std::sync::Arc;
 
 use ndarray::{Array2, s};
 
-use super::Gpu;
 use super::code::Code;
 use super::plan::Plan;
 use super::product::{Product, Tiling};
 use super::program::{Program, Step};
 use super::recorder::Recorder;
 use super::tensor::{Extent, Tensor};
+use super::{Engine, Gpu};
 use crate::backend::tests::{self as specified, DEVICE, forty_steps, local, rows};
+use crate::backend::{Descent, Resources};
+use crate::data::{Rows, Table};
+use crate::model::Architecture;
+use crate::objective::{Objective, Target};
 use crate::*;
 
 thread_local! {
@@ -230,4 +234,26 @@ fn the_plans_of_a_large_card_are_as_specified() {
             assert!((found - expected).abs().mean().unwrap() < 1e-6);
         },
     );
+}
+
+#[test]
+fn a_step_of_an_autoencoder_is_four_dispatches() {
+    let (Some(_), x) = (adapter(), rows(128, 256)) else { return };
+    let setup = crate::training::Setup::default();
+    let mut data = setup.prepare(Rows::Table(Table::of(&x)), 256, None).unwrap();
+    let corruption = data.corruption(&[Noise::Masking(0.3)]).unwrap();
+    let objective = Objective::new(&data.scaler, corruption, Target::Row(data.scaler.clone()));
+    let layers = [(256, 64), (64, 256)].map(|(d, h)| Layer::zeros(d, h, Activation::Tanh));
+    let descent = Descent {
+        batch_size: 128,
+        optimizer: Optimizer::adam(1e-3),
+        schedule: Schedule::Constant,
+        layer_rates: vec![1.0; 2],
+        decoupled_decay: 0.0,
+        gating: None,
+    };
+    let (device, precision) = (Device::Gpu, Precision::Single);
+    let resources = Resources { device, threads: 1, precision, steps: 1 };
+    let engine = Engine::new(Architecture::new(layers.into()), objective, descent, resources);
+    assert_eq!(engine.unwrap().training.step.dispatches(), 4);
 }
