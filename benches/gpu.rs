@@ -44,12 +44,18 @@ fn main() -> Outcome<()> {
                 time(|| Ok(pretrainer.training(training).fit(x)?.history()[0].error()))?
             }
             "local" => {
-                let (stack, labels) = (local_stack()?, x.map_axis(Axis(1), label));
+                // With an output layer of its own, the stack starts where the peers do.
+                let (mut layers, labels) = (local_layers()?, x.map_axis(Axis(1), label));
+                let zeros = Array2::<f32>::zeros((layers[1].outputs(), 10));
+                layers.push(Layer::new(&zeros, &Array1::zeros(10), Activation::Linear)?);
+                let stack = Stack::from_layers(&layers)?;
                 let tuner = FineTuner::new(&stack).noise(plain).shifts(0).training(training);
                 time(|| Ok(tuner.classify(x, &labels)?.history().last().and_then(History::error)))?
             }
             "encode" => {
-                let stack = local_stack()?.with_device(device)?.with_threads(threads);
+                let stack = Stack::from_layers(&local_layers()?)?
+                    .with_device(device)?
+                    .with_threads(threads);
                 time(|| stack.encode(x).map(|_| None))?
             }
             _ => return Err(format!("no such verb: {verb}").into()),
@@ -71,7 +77,7 @@ fn label(row: ArrayView1<'_, f32>) -> usize {
 }
 
 /// The local layers of `gpu_rivals.py`, with Glorot's weights.
-fn local_stack() -> Result<Stack> {
+fn local_layers() -> Result<Vec<Layer>> {
     let (mut image, mut generator) =
         ([28, 28, 1], rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(0));
     let mut layers = Vec::new();
@@ -85,5 +91,5 @@ fn local_stack() -> Result<Stack> {
         layers.push(layer.on_patches(image, local)?);
         image = local.output_shape(image)?;
     }
-    Stack::from_layers(&layers)
+    Ok(layers)
 }

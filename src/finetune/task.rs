@@ -171,6 +171,7 @@ impl<'a> Task<'a> {
     /// The outputs of some fixed `layers` for some labelled `rows`.
     pub fn features(&self, layers: &[Layer], rows: &[u32]) -> Result<Array2<f32>> {
         let network = Compiled::new(Network::new(self.scaler.clone(), layers.to_vec(), Vec::new()));
+        let network = network.on(self.training().chosen_device())?;
         let x = self.x.copy_rows(&Vec::from_iter(rows.iter().map(|&row| row as usize)));
         network
             .pipeline()
