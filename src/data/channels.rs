@@ -36,6 +36,7 @@ impl Scaling {
         let unnamed = Columns::unnamed(channels);
         let of_pixels = Check { columns: &unnamed, allow_missing: true, channels: None, ..check };
         let fitted = self.fit_numbers(&mut Rows::Table(Table::of(&pixels)), of_pixels);
+        // What this refuses, the survey below does too, and it names the image.
         let own = fitted.map_or_else(|_| Scaler::identity(channels), |(own, _)| own);
 
         let (rule, knees) = (own.affine(), own.knees().repeat(each));
