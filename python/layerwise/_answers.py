@@ -77,7 +77,7 @@ def distinct_labels(y: Any) -> list[Any]:
 def _known_labels(y: Any) -> tuple[NDArray[Any], Mask]:
     # NumPy would turn whole numbers with gaps into floats, and a NaN among text into "nan".
     if _tables.has_nulls(y):
-        y = y.to_pylist() if hasattr(y, "to_pylist") else y.to_list()
+        y = y.to_pylist() if hasattr(y, "to_pylist") else list(y)
     if isinstance(y, list | tuple) and not any(isinstance(label, list | np.ndarray) for label in y[:1]):
         y = np.fromiter(y, dtype=object, count=len(y))
     y = np.asarray(y)

@@ -26,7 +26,9 @@ def labels_of(table: Any) -> list[Any]:
 
 def has_nulls(y: Any) -> bool:
     """Whether `y` is a column of one of the libraries, and has gaps."""
-    if library_of(y) or not (hasattr(y, "__arrow_c_stream__") or hasattr(y, "__arrow_c_array__")):
+    if library_of(y) or not (
+        hasattr(y, "__arrow_c_stream__") or hasattr(y, "__arrow_c_array__") or hasattr(y, "hasnans")
+    ):
         return False
     count = y.hasnans if hasattr(y, "hasnans") else getattr(y, "null_count", 0)
     return bool(count() if callable(count) else count)
@@ -128,5 +130,6 @@ def _like(old: Any, new: Any) -> Any:
         return new.astype(old.dtype)
     # Levels that went to Arrow as text come back as themselves.
     levels = {str(level): level for level in old.cat.categories}
-    cells = new.astype(object).map(lambda level: levels.get(str(level), level))
-    return cells.astype(old.cat.add_categories(cells[~cells.isin(old.cat.categories)].unique()).dtype)
+    cells = [levels.setdefault(str(level), level) for level in new]
+    further = list(levels.values())[len(old.cat.categories) :]
+    return type(old)(cells, old.index, dtype=old.cat.add_categories(further).dtype if further else old.dtype)
