@@ -22,6 +22,7 @@ const DEPTH: usize = 256;
 /// A number type to form products in.
 pub trait Real: Number + SimdFloatElement {
     /// The relative size of one rounding.
+    #[cfg_attr(not(feature = "pca"), allow(dead_code, reason = "only PCA uses it"))]
     const ROUNDING: f64;
 }
 
