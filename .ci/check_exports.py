@@ -14,6 +14,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import tract
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from safetensors import safe_open
 
@@ -136,6 +137,16 @@ def check_names(path: Path, settings: dict[str, Any], tensors: dict[str, Array])
     assert found == {key: value for key, value in expected.items() if value}, "the names differ"
 
 
+def local_outputs(rows: NDArray[Any], weight: NDArray[Any], bias: NDArray[Any], activation: str, local: Any) -> NDArray[Any]:
+    def windows(images: NDArray[Any], size: list[int], stride: list[int]) -> NDArray[Any]:
+        return sliding_window_view(images, (size[0], size[1]), (1, 2))[:, :: stride[0], :: stride[1]]  # type: ignore[call-overload]
+
+    images = np.pad(rows.reshape(-1, *local["image"]), [(0, 0), *((side, side) for side in local["padding"]), (0, 0)])
+    sums = np.einsum("nyxchw,uchw->nyxu", windows(images, local["patch"], local["stride"]), weight) + bias
+    pools = windows(ACTIVATIONS[activation](sums), local["pool"], local["pool_stride"])
+    return getattr(pools, local["pooling"])((4, 5)).reshape(len(rows), -1)
+
+
 def check_safetensors(path: Path) -> str:
     """Reads a file as docs/files.md describes it, and returns its type of model."""
     with safe_open(path, framework="numpy") as file:
@@ -146,10 +157,15 @@ def check_safetensors(path: Path) -> str:
 
     if description["model"] == "Stack":
         expected = np.load(path.with_suffix(".float64.npz"))
-        codes = first_inputs(expected["x"], description["settings"]["network"]["input"], tensors)
-        for i, activation in enumerate(description["settings"]["network"]["activations"]):
-            sums = codes @ tensors[f"layers.{i}.weight"].T + tensors[f"layers.{i}.bias"]
-            codes = ACTIVATIONS[activation](sums)
+        network = description["settings"]["network"]
+        codes = first_inputs(expected["x"], network["input"], tensors)
+        structures = network.get("structures", ["dense"] * len(network["activations"]))
+        for i, (activation, structure) in enumerate(zip(network["activations"], structures)):
+            weight, bias = tensors[f"layers.{i}.weight"], tensors[f"layers.{i}.bias"]
+            if structure == "dense":
+                codes = ACTIVATIONS[activation](codes @ weight.T + bias)
+            else:
+                codes = local_outputs(codes, weight, bias, activation, structure["local"])
         difference(codes, expected["codes"])
     check_names(path.with_suffix(".float32.onnx"), description["settings"], tensors)
     return str(description["model"])
